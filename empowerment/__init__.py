@@ -1,0 +1,1 @@
+"""State graphs as flat arrays, and the measures on them."""

@@ -1,0 +1,75 @@
+"""The channel that a measure is about: which pairs a plan may use, and what the sensor sees."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from toolscape.empowerment.arrays import Bools, Floats, Ints, joint_codes
+from toolscape.empowerment.errors import LimitError, ToolscapeError
+from toolscape.empowerment.graph import MISSING, NOISY, StateGraph
+
+MAX_HORIZON = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    graph: StateGraph
+    successors: Ints
+    """The graph's, with `MISSING` also for the pairs that are not allowed."""
+    sensor: Ints
+    """What the sensor sees in each state, as a code from 0."""
+
+    @classmethod
+    def of(
+        cls, graph: StateGraph, objects: Sequence[str] | None = None, tool: str | None = None
+    ) -> Channel:
+        """Return the channel from `tool`'s plans to the joint value of `objects`.
+
+        Without objects the sensor sees the whole state; without a tool every pair is allowed.
+        """
+        names = [objects] if isinstance(objects, str) else objects
+        if names:
+            sensor = joint_codes([graph.entity(name).codes for name in names])
+        else:
+            sensor = np.arange(graph.n_states, dtype=np.int32)
+        successors = graph.successors
+        if tool is not None:
+            successors = np.where(graph.allowed_pairs(tool), successors, np.int32(MISSING))
+        return cls(graph, successors, sensor)
+
+    @cached_property
+    def n_values(self) -> int:
+        return int(self.sensor.max()) + 1
+
+    @cached_property
+    def is_noisy(self) -> bool:
+        return self.graph.is_noisy and bool(self.successors.min() == NOISY)
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A measure for some states. The true value lies between `lower` and `upper`."""
+
+    value: Floats
+    lower: Floats
+    upper: Floats
+    estimate: Bools
+    """True where the value rests on a search limit, a beam of plans or observed counts."""
+
+    @classmethod
+    def exact(cls, value: Floats) -> Values:
+        return cls(value, value, value, np.zeros(len(value), dtype=bool))
+
+    def take(self, index: Ints | Bools) -> Values:
+        return Values(self.value[index], self.lower[index], self.upper[index], self.estimate[index])
+
+
+def check_horizon(horizon: int) -> None:
+    if not isinstance(horizon, int | np.integer) or horizon < 1:
+        raise ToolscapeError(f"The horizon must be a whole number, at least 1, not {horizon!r}.")
+    if horizon > MAX_HORIZON:
+        raise LimitError(f"The horizon can be at most {MAX_HORIZON}, not {horizon}.")

@@ -1,0 +1,28 @@
+"""The errors that every layer raises for bad input."""
+
+import difflib
+from collections.abc import Collection
+
+
+class ToolscapeError(ValueError):
+    """Bad input or an unusable store. The message names the cause and, if there is one, the mend."""
+
+
+class LimitError(ToolscapeError):
+    """The job is past a stated limit on its size."""
+
+
+class EstimateWarning(UserWarning):
+    """A plain array holds estimates, which it has no other way to mark."""
+
+
+def unknown_name(kind: str, name: str, known: Collection[str]) -> ToolscapeError:
+    """Return the error for a name that does not exist, suggesting the nearest that does."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    near = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    message = f"There is no {kind} named {name!r}."
+    if near:
+        message += f" Did you mean {by_folded[near[0]]!r}?"
+    if 0 < len(known) <= 20:
+        message += f" Choose from: {', '.join(known)}."
+    return ToolscapeError(message)

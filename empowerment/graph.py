@@ -1,0 +1,314 @@
+"""`StateGraph`: an environment's dynamics as flat arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from toolscape.empowerment.arrays import Bools, Floats, Ints, renumber
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BODY = "body"
+"""The name of the agent without a tool."""
+OWN = -1
+"""In `pair_tools`: the pair is the agent's own."""
+MISSING = -1
+"""In `successors`: the pair was never observed, or is not allowed."""
+NOISY = -2
+"""In `successors`: the pair has several outcomes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Entity:
+    """One thing in the world. In state `s` its value is `values[codes[s]]`."""
+
+    codes: Ints
+    values: tuple[str, ...]
+
+    @classmethod
+    def from_values(cls, per_state: ArrayLike) -> Entity:
+        """Encode one value per state, numbers or text."""
+        labels = np.asarray(per_state)
+        if labels.dtype.kind == "i":
+            distinct, codes = renumber(labels)
+        else:
+            distinct, codes = np.unique(labels, return_inverse=True)
+        return cls(codes.astype(np.int32, copy=False), tuple(map(str, distinct.tolist())))
+
+    def take(self, states: Ints) -> Entity:
+        """Return the entity on the given states only, without the values that they lack."""
+        kept, codes = renumber(self.codes[states])
+        return Entity(codes, tuple(self.values[code] for code in kept.tolist()))
+
+    def column(self) -> pa.Array:
+        """Return each state's value as text."""
+        import pyarrow as pa
+
+        return pa.array(self.values, pa.string()).take(self.codes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StateGraph:
+    """States, actions and their outcomes, with the entities and tools that give them meaning.
+
+    A *pair* is a state and an action, numbered `state * n_actions + action`. Its outcomes are
+    rows `offsets[pair]:offsets[pair + 1]` of the per-outcome arrays, in order of target. A pair
+    with no row was never observed. A terminal state loops to itself under every action.
+    """
+
+    actions: tuple[str, ...]
+    offsets: Ints
+    targets: Ints
+    probabilities: Floats
+    pair_tools: Ints
+    """Shape (states, actions): the index in `tools` of the tool that a pair uses, or `OWN`."""
+    terminal: Bools
+    starts: Ints
+    """Empty where the world names no start."""
+    tools: tuple[str, ...] = ()
+    entities: Mapping[str, Entity] = field(default_factory=dict)
+    objects: tuple[str, ...] = ()
+    """The entities that make up the columns of the tool-object matrix."""
+    counts: Ints | None = None
+    """Per outcome: how often it was seen, in a graph made from observations."""
+    rewards: Floats | None = None
+    """Per outcome: the task's mean reward. No measure reads it."""
+    intended: Bools | None = None
+    """Per outcome: whether it is the one that happens without noise, where that is known."""
+    resting: Ints | None = None
+    """Per state: the same situation with no prompt open, in games where a tool takes prompts."""
+    labels: pa.Array | None = None
+    """State names. Without them, a state is named by its number."""
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    """JSON-ready facts that travel with the graph: `map`, `task` and `notes`, among others."""
+
+    def __post_init__(self) -> None:
+        # numba checks no bounds, so a bad index must never get past here.
+        if not self.n_states or not self.n_actions:
+            raise ToolscapeError("A graph needs at least one state and one action.")
+        if len(self.offsets) != self.pair_tools.size + 1 or self.offsets[-1] != len(self.targets):
+            raise ToolscapeError("offsets must have one entry per pair, then the outcome count.")
+        _check_range("A next state", self.targets, 0, self.n_states)
+        _check_range("A start", self.starts, 0, self.n_states)
+        _check_range("A pair's tool", self.pair_tools, OWN, len(self.tools))
+        for name, entity in self.entities.items():
+            if entity.codes.shape != (self.n_states,):
+                raise ToolscapeError(
+                    f"{name!r} needs one value for each of the {self.n_states} states, "
+                    f"but has shape {entity.codes.shape}."
+                )
+            _check_range(f"A code of {name!r}", entity.codes, 0, len(entity.values))
+        if BODY in self.tools:
+            raise ToolscapeError(f"{BODY!r} names the agent without a tool. Rename that tool.")
+
+    @classmethod
+    def from_arrays(
+        cls,
+        next_state: ArrayLike,
+        objects: Mapping[str, ArrayLike] | None = None,
+        *,
+        tools: Mapping[str, ArrayLike] | None = None,
+        terminal: ArrayLike | None = None,
+        starts: ArrayLike = (),
+        actions: Sequence[str] | None = None,
+    ) -> StateGraph:
+        """Build a deterministic graph.
+
+        `next_state` has shape (states, actions), with -1 for a pair never observed. `objects`
+        gives each object's value per state. `tools` marks each tool's pairs with booleans, of
+        shape (states, actions) or (actions,). `terminal` is one boolean per state.
+        """
+        table = np.asarray(next_state)
+        if table.ndim != 2 or table.dtype.kind not in "iu":
+            raise ToolscapeError(
+                "next_state must be integers of shape (states, actions), "
+                f"not {table.dtype} of shape {table.shape}."
+            )
+        _check_range("A next state", table, MISSING, len(table))
+        table = table.astype(np.int32, order="C")
+        names = tuple(map(str, range(table.shape[1]) if actions is None else actions))
+        if len(names) != table.shape[1] or len(set(names)) != len(names):
+            raise ToolscapeError(f"actions must be {table.shape[1]} different names.")
+        pair_tools = np.full(table.shape, OWN, dtype=np.int16)
+        for index, (name, pairs) in enumerate((tools or {}).items()):
+            used = _as_mask(f"The pairs of tool {name!r}", pairs, table.shape)
+            if (pair_tools[used] != OWN).any():
+                raise ToolscapeError(f"Tool {name!r} claims a pair that another tool uses.")
+            pair_tools[used] = index
+        ended = _as_mask("terminal", False if terminal is None else terminal, (len(table),))
+        table[ended] = np.flatnonzero(ended)[:, None]
+        observed = table != MISSING
+        pair_tools[ended] = OWN
+        if observed.all():
+            targets, offsets = table.ravel(), np.arange(table.size + 1)
+        else:
+            targets, offsets = table[observed], np.append(0, np.cumsum(observed))
+            pair_tools[~observed] = OWN
+        return cls(
+            actions=names,
+            offsets=offsets,
+            targets=targets,
+            probabilities=np.ones(len(targets)),
+            pair_tools=pair_tools,
+            terminal=ended.copy(),
+            starts=np.unique(np.asarray(starts, dtype=np.int64)),
+            tools=tuple(tools or ()),
+            entities={name: Entity.from_values(v) for name, v in (objects or {}).items()},
+            objects=tuple(objects or ()),
+        )
+
+    @property
+    def n_states(self) -> int:
+        return int(self.pair_tools.shape[0])
+
+    @property
+    def n_actions(self) -> int:
+        return int(self.pair_tools.shape[1])
+
+    @property
+    def n_transitions(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def successors(self) -> Ints:
+        """Shape (states, actions): each pair's only next state, or `MISSING` or `NOISY`."""
+        if (
+            self.n_transitions == self.pair_tools.size
+            and (self.offsets[1:] > self.offsets[:-1]).all()
+        ):
+            return self.targets.reshape(self.pair_tools.shape)
+        sizes = np.diff(self.offsets)
+        table = np.where(sizes == 0, np.int32(MISSING), np.int32(NOISY))
+        table[sizes == 1] = self.targets[self.offsets[:-1][sizes == 1]]
+        return table.reshape(self.pair_tools.shape)
+
+    @cached_property
+    def is_noisy(self) -> bool:
+        return bool(self.successors.min() == NOISY)
+
+    @cached_property
+    def completeness(self) -> float:
+        """The share of pairs that have been observed."""
+        return float(np.mean(self.successors != MISSING))
+
+    @cached_property
+    def state_names(self) -> pa.Array:
+        """Each state's name, as an Arrow array of text."""
+        import pyarrow as pa
+
+        if self.labels is not None:
+            return self.labels
+        return pa.array(np.arange(self.n_states)).cast(pa.string())
+
+    def outcome_pairs(self) -> Ints:
+        """Return the pair that each outcome belongs to."""
+        return np.repeat(np.arange(self.pair_tools.size), np.diff(self.offsets))
+
+    def entity(self, name: str) -> Entity:
+        if name not in self.entities:
+            raise unknown_name("object", name, self.entities)
+        return self.entities[name]
+
+    def allowed_pairs(self, tool: str | None) -> Bools:
+        """Return, with shape (states, actions), the observed pairs that `tool` may use."""
+        observed = self.successors != MISSING
+        if tool is None:
+            return observed
+        own = self.pair_tools == OWN
+        if tool == BODY:
+            return observed & own
+        if tool not in self.tools:
+            raise unknown_name("tool", tool, (*self.tools, BODY))
+        return observed & (own | (self.pair_tools == self.tools.index(tool)))
+
+    def with_outcomes(
+        self,
+        pairs: Ints,
+        targets: Ints,
+        probabilities: Floats | None = None,
+        *,
+        counts: Ints | None = None,
+        rewards: Floats | None = None,
+        intended: Bools | None = None,
+    ) -> StateGraph:
+        """Return the same states with other outcomes, given as rows in any order.
+
+        Rows with the same pair and target are merged, and each pair's weights are scaled to sum
+        to 1. The weights are `probabilities` or, without them, `counts`. Rows of weight 0 go.
+        """
+        weights = probabilities if probabilities is not None else counts
+        assert weights is not None
+        keys = pairs.astype(np.int64) * self.n_states + targets
+        rows = np.flatnonzero(weights > 0)
+        rows = rows[np.argsort(keys[rows], kind="stable")]
+        first = np.flatnonzero(np.diff(keys[rows], prepend=-1))
+
+        def merged(column: Any, combine: np.ufunc = np.add) -> Any:
+            return (
+                column[rows] if len(first) == len(rows) else combine.reduceat(column[rows], first)
+            )
+
+        kept_pairs, weight = pairs[rows[first]], merged(weights)
+        size = self.pair_tools.size
+        return replace(
+            self,
+            offsets=np.append(0, np.cumsum(np.bincount(kept_pairs, minlength=size))),
+            targets=targets[rows[first]].astype(np.int32),
+            probabilities=weight / np.bincount(kept_pairs, weight, size)[kept_pairs],
+            counts=None if counts is None else merged(counts),
+            rewards=None if rewards is None else merged(rewards * weights) / weight,
+            intended=None if intended is None else merged(intended, np.logical_or),
+        )
+
+    def take(self, states: Ints) -> StateGraph:
+        """Return the graph on `states`, in order, which must include all their successors."""
+        place = np.full(self.n_states, -1, dtype=np.int32)
+        place[states] = np.arange(len(states))
+        sizes = np.diff(self.offsets).reshape(self.pair_tools.shape)
+        rows = np.repeat(place >= 0, sizes.sum(axis=1))
+        return replace(
+            self,
+            offsets=np.append(0, np.cumsum(sizes[states])),
+            targets=place[self.targets[rows]],
+            probabilities=self.probabilities[rows],
+            pair_tools=self.pair_tools[states],
+            terminal=self.terminal[states],
+            starts=np.flatnonzero(np.isin(states, self.starts)),
+            entities={name: entity.take(states) for name, entity in self.entities.items()},
+            counts=None if self.counts is None else self.counts[rows],
+            rewards=None if self.rewards is None else self.rewards[rows],
+            intended=None if self.intended is None else self.intended[rows],
+            resting=None if self.resting is None else place[self.resting[states]],
+            labels=self.state_names.take(states),
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"StateGraph({self.n_states} states, {self.n_transitions} transitions, "
+            f"tools={list(self.tools)}, objects={list(self.objects)})"
+        )
+
+
+def _check_range(what: str, values: Ints, low: int, end: int) -> None:
+    if values.size and (values.min() < low or values.max() >= end):
+        where = tuple(np.argwhere((values < low) | (values >= end))[0].tolist())
+        raise ToolscapeError(
+            f"{what} is {values[where]} at index {list(where)}; it must be from {low} to {end - 1}."
+        )
+
+
+def _as_mask(what: str, mask: ArrayLike, shape: tuple[int, ...]) -> Bools:
+    given = np.asarray(mask)
+    if given.dtype != bool or given.shape != shape[len(shape) - given.ndim :]:
+        raise ToolscapeError(
+            f"{what} must be booleans of shape {shape}, not {given.dtype} of shape {given.shape}."
+        )
+    return np.broadcast_to(given, shape)

@@ -1,0 +1,42 @@
+"""Spreading a kernel over the cores, with a progress bar on long work.
+
+Kernels are serial and release the GIL; Python threads hand them slices. Unlike numba's own
+thread pool this compiles quickly, survives a fork, and lets Ctrl-C through between slices.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+import numba
+
+from toolscape.empowerment.progress import progress
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+
+
+def kernel(function: F) -> F:
+    """Compile `function` with numba, cached on disk and free of the GIL."""
+    return cast(F, numba.njit(cache=True, nogil=True)(function))
+
+
+def run_slices(work: Callable[[int, int], object], total: int, size: int, label: str = "") -> None:
+    """Call `work(begin, end)` on every slice of `range(total)`, at most `size` long."""
+    if total <= size:
+        work(0, total)
+        return
+
+    def run(begin: int) -> int:
+        end = min(begin + size, total)
+        work(begin, end)
+        return end - begin
+
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        with progress(label, total, "states") as bar:
+            for done in pool.map(run, range(0, total, size)):
+                bar.update(done)
+    finally:
+        pool.shutdown(cancel_futures=True)

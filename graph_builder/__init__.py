@@ -1,0 +1,1 @@
+"""Worlds, and turning them into state graphs."""

@@ -1,0 +1,54 @@
+import os
+import socket
+
+import pytest
+
+from toolscape.empowerment.errors import ToolscapeError
+from toolscape.kg.server import LocalServer
+
+
+def pytest_sessionfinish(session):
+    """In CI everything is installed, so a skip means that something went untested."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter.stats.get("skipped"):
+        reporter.write_line("\nFAILED: tests were skipped although CI is set.", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def java():
+    from toolscape.kg.server_install import find_java
+
+    try:
+        return find_java()
+    except ToolscapeError:
+        pytest.skip("The tests on Neo4j need Java 17 or later, and none was found.")
+
+
+@pytest.fixture(scope="session")
+def free_ports():
+    """A function that returns two loopback ports that nothing listens on."""
+
+    def pick():
+        with (
+            socket.create_server(("127.0.0.1", 0)) as first,
+            socket.create_server(("127.0.0.1", 0)) as second,
+        ):
+            return first.getsockname()[1], second.getsockname()[1]
+
+    return pick
+
+
+@pytest.fixture(scope="session")
+def neo4j_server(java, free_ports, tmp_path_factory):
+    """A real, running server. Commands and subprocesses find its password by themselves."""
+    server = LocalServer(tmp_path_factory.mktemp("neo4j"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOOLSCAPE_NEO4J_HOME", str(server.home))
+        patch.delenv("NEO4J_USERNAME", raising=False)
+        patch.delenv("NEO4J_PASSWORD", raising=False)
+        try:
+            server.start(*free_ports())
+            yield server
+        finally:
+            server.stop()

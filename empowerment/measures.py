@@ -1,16 +1,39 @@
-"""Empowerment and latency of states, each by the kernel that suits the graph."""
+"""Empowerment and latency of states, each by the kernel that suits the graph.
+
+The kernels for noise are imported on first need, so that deterministic graphs never load them.
+"""
+
+from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from toolscape.empowerment.arrays import Floats, Ints
+from toolscape.empowerment.backward import Predecessors
 from toolscape.empowerment.channel import Channel, Values, check_horizon
 from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
-from toolscape.empowerment.graph import StateGraph
+from toolscape.empowerment.graph import NOISY, StateGraph
+from toolscape.empowerment.latency import Sweep
 from toolscape.empowerment.reach import count_outcomes
+
+if TYPE_CHECKING:
+    from toolscape.empowerment.confidence import Evidence
+
+TOLERANCE = 1e-4
+LEAST_TOLERANCE = 1e-9
+
+
+class Capacity(NamedTuple):
+    """A capacity in bits. The true one lies between `lower` and `upper`."""
+
+    value: float
+    lower: float
+    upper: float
 
 
 def measure_empowerment(
@@ -20,6 +43,8 @@ def measure_empowerment(
     tool: str | None = None,
     *,
     states: ArrayLike | None = None,
+    tolerance: float = TOLERANCE,
+    estimate: bool = False,
 ) -> Floats:
     """Return the empowerment in bits of every state, or of the state numbers in `states`.
 
@@ -28,14 +53,141 @@ def measure_empowerment(
     The sensor sees the joint value of `objects`, or the whole state. Plans use the agent's own
     pairs and those of `tool`; "body" allows the agent's only, and None allows all. Where the
     future is certain, E(s) is log2 of the number of distinct outcomes (Klyubin et al., 2005).
+    Elsewhere it is within `tolerance` bits. Work past the budget raises `LimitError`, or with
+    `estimate` gives lower bounds. Estimates come with an `EstimateWarning`.
     """
-    channel = Channel.of(graph, objects, tool)
-    return _plain(empowerment_values(channel, horizon, _state_numbers(graph, states)))
+    return _plain(
+        empowerment_bounds(
+            graph, horizon, objects, tool, states=states, tolerance=tolerance, estimate=estimate
+        )
+    )
 
 
-def empowerment_values(channel: Channel, horizon: int, states: Ints | None = None) -> Values:
+def empowerment_bounds(
+    graph: StateGraph,
+    horizon: int,
+    objects: Sequence[str] | None = None,
+    tool: str | None = None,
+    *,
+    states: ArrayLike | None = None,
+    tolerance: float = TOLERANCE,
+    estimate: bool = False,
+) -> Values:
+    """Return what `measure_empowerment` does, with bounds and a mark on each estimate."""
+    channel, chosen = Channel.of(graph, objects, tool), _state_numbers(graph, states)
+    return empowerment_values(channel, horizon, chosen, tolerance=tolerance, estimate=estimate)
+
+
+def measure_latency(
+    graph: StateGraph,
+    objects: Sequence[str] | None = None,
+    tool: str | None = None,
+    *,
+    states: ArrayLike | None = None,
+) -> Floats:
+    """Return each state's least horizon with empowerment above 0, or inf if there is none.
+
+    The arguments are those of `measure_empowerment`.
+    """
+    return _plain(latency_values(Channel.of(graph, objects, tool), _state_numbers(graph, states)))
+
+
+def channel_capacity(matrix: ArrayLike, tolerance: float = TOLERANCE) -> Capacity:
+    """Return the capacity of the channel with p(output j | input i) at `matrix[i, j]`."""
+    from toolscape.empowerment.capacity import matrix_capacity
+
+    check_tolerance(tolerance)
+    lower, upper = matrix_capacity(matrix, tolerance)
+    return Capacity(lower, lower, upper)
+
+
+def empowerment_values(
+    channel: Channel,
+    horizon: int,
+    states: Ints | None = None,
+    *,
+    tolerance: float = TOLERANCE,
+    estimate: bool = False,
+) -> Values:
+    check_tolerance(tolerance)
+    values, noisy = count_where_certain(channel, horizon, states)
+    if len(noisy):
+        from toolscape.empowerment.noisy import NoisyStates
+
+        job = NoisyStates(channel, horizon, noisy if states is None else states[noisy])
+        values = fill_in(values, noisy, job.solve(tolerance, estimate))
+    return values
+
+
+def count_where_certain(channel: Channel, horizon: int, states: Ints | None) -> tuple[Values, Ints]:
+    """Return the values that need no capacity, and the places of the others, which hold 0."""
     check_horizon(horizon)
-    return Values.exact(np.log2(np.maximum(count_outcomes(channel, horizon, states), 1)))
+    if not channel.is_noisy and not _is_sampled(channel.graph):
+        bits = np.log2(np.maximum(count_outcomes(channel, horizon, states), 1))
+        return Values.exact(bits), np.empty(0, dtype=np.int64)
+    chosen = np.arange(channel.graph.n_states) if states is None else states
+    predecessors = Predecessors(channel)
+    possible = predecessors.steps_to_change()[chosen] <= horizon
+    noisy = predecessors.steps_to((channel.successors == NOISY).any(axis=1))[chosen] < horizon
+    doubted = np.zeros(len(chosen), dtype=bool)
+    if evidence := _evidence(predecessors):
+        doubted = evidence.steps_to_doubt[chosen] < horizon
+        possible &= ~doubted | evidence.has_control(horizon)[chosen]
+    bits = np.zeros(len(chosen))
+    counted = possible & ~noisy
+    if counted.any():
+        bits[counted] = np.log2(np.maximum(count_outcomes(channel, horizon, chosen[counted]), 1))
+    return Values(bits, bits, bits, doubted), np.flatnonzero(possible & noisy)
+
+
+def fill_in(values: Values, places: Ints, solved: Values) -> Values:
+    """Return `values` with `solved` at `places`. What was marked as an estimate stays so."""
+    filled = values.take(np.arange(len(values.value)))
+    filled.value[places], filled.lower[places] = solved.value, solved.lower
+    filled.upper[places] = solved.upper
+    filled.estimate[places] |= solved.estimate
+    return filled
+
+
+def latency_values(channel: Channel, states: Ints | None = None) -> Values:
+    predecessors = Predecessors(channel)
+    sweep = Sweep(predecessors)
+    evidence = _evidence(predecessors)
+    if not channel.is_noisy and not evidence:
+        return Values.exact(sweep.latency if states is None else sweep.latency[states])
+    from toolscape.empowerment.open_loop import open_loop_latency
+
+    chosen = np.arange(channel.graph.n_states) if states is None else states
+    if channel.is_noisy:
+        values = open_loop_latency(sweep, predecessors, chosen)
+    else:
+        values = Values.exact(sweep.latency[chosen])
+    if not evidence:
+        return values
+    # Plans too short to meet a doubted pair need no test, however long their effect is delayed.
+    doubted = evidence.steps_to_doubt[chosen] < values.value
+    least = np.where(doubted, evidence.latency()[chosen], 0)
+    value, lower = np.maximum(values.value, least), np.maximum(values.lower, least)
+    return Values(value, lower, value, values.estimate | doubted)
+
+
+def check_tolerance(tolerance: float) -> None:
+    if not isinstance(tolerance, Real) or not LEAST_TOLERANCE <= tolerance <= 1:
+        raise ToolscapeError(
+            f"The tolerance must be from {LEAST_TOLERANCE:g} to 1 bit, not {tolerance!r}."
+        )
+
+
+def _is_sampled(graph: StateGraph) -> bool:
+    return graph.counts is not None and graph.is_noisy
+
+
+def _evidence(predecessors: Predecessors) -> Evidence | None:
+    if not _is_sampled(predecessors.channel.graph):
+        return None
+    from toolscape.empowerment.confidence import Evidence
+
+    return Evidence(predecessors)
 
 
 def _state_numbers(graph: StateGraph, states: ArrayLike | None) -> Ints | None:

@@ -70,3 +70,69 @@ def deterministic_empowerment(graph, horizon, objects=None, tool=None):
         return math.log2(max(1, len({seen for effect in effects for seen in effect})))
 
     return np.array([bits(state) for state in range(graph.n_states)])
+
+
+def random_noisy_graph(seed, n_states=10, n_actions=3, missing=0.05, n_values=3):
+    """`random_graph` with further outcomes. Even odds on even seeds make effects coincide."""
+    graph = random_graph(seed, n_states, n_actions, missing, n_values)
+    rng = np.random.default_rng([seed, 1])
+    pairs = graph.outcome_pairs()
+    shaken = ~graph.terminal[pairs // n_actions] & (rng.random(len(pairs)) < rng.choice([0.2, 0.7]))
+    extra = np.repeat(pairs[shaken], rng.integers(1, 3, size=shaken.sum()))
+    pairs = np.append(pairs, extra)
+    targets = np.append(graph.targets, rng.integers(n_states, size=len(extra)))
+    weights = rng.random(len(pairs)) + 0.05 if seed % 2 else np.ones(len(pairs))
+    return graph.with_outcomes(pairs, targets, weights)
+
+
+def table_graph(table, seen, counted=False):
+    """Build a graph from table[state][action] = {next state: weight}, with one object, "box"."""
+    n_actions = len(table[0])
+    rows = [
+        (state * n_actions + action, target, weight)
+        for state, actions in enumerate(table)
+        for action, weights in enumerate(actions)
+        for target, weight in weights.items()
+    ]
+    pairs, targets, weights = map(np.array, zip(*rows, strict=True))
+    blank = StateGraph.from_arrays(np.zeros((len(table), n_actions), dtype=int), {"box": seen})
+    if counted:
+        return blank.with_outcomes(pairs, targets, counts=weights)
+    return blank.with_outcomes(pairs, targets, weights.astype(float))
+
+
+def effect_matrix(effects):
+    """Return the effects as the rows of a matrix."""
+    columns = list({seen for effect in effects for seen in effect})
+    rows = [[effect.get(seen, 0) for seen in columns] for effect in effects]
+    return np.array(rows).reshape(len(effects), len(columns))
+
+
+def capacity_bounds(matrix, gap=1e-5, most_steps=3000):
+    """Plain Blahut-Arimoto: (lower, upper) in bits."""
+    if not len(matrix):
+        return 0.0, 0.0
+    matrix = np.unique(matrix, axis=0)
+    negentropy = (matrix * np.log2(np.where(matrix > 0, matrix, 1))).sum(axis=1)
+    p = np.full(len(matrix), 1 / len(matrix))
+    for _ in range(most_steps):
+        divergence = negentropy - matrix @ np.log2(np.maximum(p @ matrix, 1e-300))
+        lower, upper = p @ divergence, divergence.max()
+        if upper - lower < gap:
+            break
+        p = p * 2**divergence
+        p /= p.sum()
+    return lower, upper
+
+
+def naive_latency(graph, longest, objects=None, tool=None):
+    """Try every plan of up to `longest` actions; inf where no two differ."""
+
+    def first(state):
+        for horizon in range(1, longest + 1):
+            matrix = effect_matrix(plan_effects(graph, state, horizon, objects, tool))
+            if len(matrix) and np.ptp(matrix, axis=0).max() > 1e-12:
+                return horizon
+        return math.inf
+
+    return np.array([first(state) for state in range(graph.n_states)], dtype=float)

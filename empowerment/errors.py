@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 
 class ToolscapeError(ValueError):
-    """Bad input or an unusable store. The message names the cause and, if there is one, the mend."""
+    """Bad input or an unusable store. The message names the cause and any mend."""
 
 
 class LimitError(ToolscapeError):

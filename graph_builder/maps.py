@@ -28,3 +28,15 @@ class Map(TypedDict):
 
 def cell_name(x: int, y: int) -> str:
     return f"{x},{y}"
+
+
+COLOURS = {
+    "floor": "#f2f0ea",
+    "wall": "#3b3f46",
+    "goal": "#bfe3c8",
+    "hazard": "#9cc3e6",
+    "agent": "#d55e00",
+    "tool": "#0072b2",
+    "object": "#1f2328",
+}
+"""For worlds that have no pictures of their own. Colour-blind readers can tell them apart."""

@@ -1,0 +1,10 @@
+from .empowerment.errors import EstimateWarning as EstimateWarning
+from .empowerment.errors import LimitError as LimitError
+from .empowerment.errors import ToolscapeError as ToolscapeError
+from .empowerment.graph import StateGraph as StateGraph
+from .empowerment.measures import channel_capacity as channel_capacity
+from .empowerment.measures import empowerment_bounds as empowerment_bounds
+from .empowerment.measures import measure_empowerment as measure_empowerment
+from .empowerment.measures import measure_latency as measure_latency
+from .graph_builder.networkx_graphs import to_networkx as to_networkx
+from .graph_builder.sources import build_graph as build_graph

@@ -1,0 +1,132 @@
+"""Choosing the builder for a file, an environment or another object. Each is imported when used."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.graph import StateGraph
+from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.graph_builder.scope import Scope
+
+if TYPE_CHECKING:
+    import gymnasium
+
+SUFFIXES = (".toml", ".des", ".csv", ".tsv", ".parquet")
+_EXPLORER_OPTIONS = ("entities", "tool_of", "objects")
+
+
+def from_file(path: Path, options: Mapping[str, Any], seed: int | None, scope: Scope) -> StateGraph:
+    suffix = path.suffix.lower()
+    if suffix == ".toml":
+        from toolscape.graph_builder.grid_file import load_grid
+        from toolscape.graph_builder.grid_world import build_grid
+
+        return build_grid(load_grid(path, options), scope)
+    if suffix == ".des":
+        require_extra("minihack")
+        from toolscape.graph_builder.minihack_world import build_minihack
+
+        options = {"dice": "pinned" if path in BUILT_IN.values() else "real", **options}
+        return _call(build_minihack, path, scope, options, seed)
+    from toolscape.graph_builder.table_file import read_cells
+    from toolscape.graph_builder.tables import build_table
+
+    _refuse_options("A table", options)
+    return build_table(read_cells(path), scope)
+
+
+def from_gym_id(
+    env_id: str, options: Mapping[str, Any], seed: int | None, scope: Scope
+) -> StateGraph:
+    import gymnasium
+
+    if env_id.startswith(("MiniGrid-", "BabyAI-")):
+        require_extra("minigrid")
+        env_id = f"minigrid:{env_id}"
+    ours = {key: value for key, value in options.items() if key in _EXPLORER_OPTIONS}
+    theirs = {key: value for key, value in options.items() if key not in ours}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            env = gymnasium.make(env_id, **theirs)
+    except Exception as error:  # the environment's own code can raise anything
+        raise ToolscapeError(f"Cannot make {env_id}: {type(error).__name__}: {error}") from error
+    with env:
+        return _from_env(env, ours, seed, scope)
+
+
+def from_object(
+    world: Any, options: Mapping[str, Any], seed: int | None, scope: Scope
+) -> StateGraph:
+    if isinstance(world, StateGraph):
+        _refuse_options("A StateGraph", options)
+        scope.check(world.n_states)
+        return world
+    import gymnasium
+
+    if isinstance(world, gymnasium.Env):
+        return _from_env(world, options, seed, scope)
+    import networkx
+
+    from toolscape.graph_builder.networkx_graphs import from_networkx
+
+    if not isinstance(world, networkx.Graph):
+        raise ToolscapeError(
+            "A world is a name, a path, a StateGraph, a Gymnasium environment or a NetworkX graph, "
+            f"not a {type(world).__name__}."
+        )
+    _refuse_options("A NetworkX graph", options)
+    return from_networkx(world, scope)
+
+
+def require_extra(extra: str) -> None:
+    if importlib.util.find_spec(extra) is None:
+        raise ToolscapeError(
+            f"This world needs the {extra} extra. In Toolscape's folder, run: "
+            f"pip install '.[{extra}]'"
+        )
+
+
+def _from_env(
+    env: gymnasium.Env[Any, Any], options: Mapping[str, Any], seed: int | None, scope: Scope
+) -> StateGraph:
+    core = env.unwrapped
+    if not options and hasattr(core, "build_graph"):
+        return core.build_graph(scope)
+    if not options and hasattr(core, "P"):
+        from toolscape.graph_builder.toy_text import build_toy_text
+
+        return build_toy_text(env, scope)
+    if "entities" not in options and any(
+        base.__name__ == "MiniGridEnv" for base in type(core).__mro__
+    ):
+        from toolscape.graph_builder.minigrid_world import build_minigrid
+
+        return _call(build_minigrid, env, scope, options, seed)
+    from toolscape.graph_builder.custom_env import build_custom
+
+    return _call(build_custom, env, scope, {"entities": None, **options}, seed)
+
+
+def _call(
+    build: Callable[..., StateGraph],
+    world: object,
+    scope: Scope,
+    options: Mapping[str, Any],
+    seed: int | None,
+) -> StateGraph:
+    known = [name for name in list(inspect.signature(build).parameters)[2:] if name != "seed"]
+    for name in options:
+        if name not in known:
+            raise unknown_name("option", name, known)
+    return build(world, scope, seed=seed or 0, **options)
+
+
+def _refuse_options(what: str, options: Mapping[str, Any]) -> None:
+    if options:
+        raise ToolscapeError(f"{what} takes no options, but got {', '.join(options)}.")

@@ -1,0 +1,30 @@
+"""The worlds that come with the package, and their Gymnasium ids."""
+
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent
+
+BUILT_IN = {path.stem: path for path in sorted(_FOLDER.glob("worlds/*.toml"))} | {
+    f"minihack/{path.stem}": path for path in sorted(_FOLDER.glob("levels/*.des"))
+}
+_EPISODE_STEPS = 200
+
+
+def register_environments() -> None:
+    """Register `toolscape/NAME-v0` for each built-in world, and two ids that take a user's file."""
+    import gymnasium
+
+    grid = "toolscape.graph_builder.grid_env:GridEnv"
+    minihack = "toolscape.graph_builder.minihack_env:MiniHackToolEnv"
+    environments: dict[str, tuple[str, dict[str, str]]] = {
+        "grid": (grid, {}),
+        "minihack": (minihack, {}),
+    }
+    for name, path in BUILT_IN.items():
+        is_grid = path.suffix == ".toml"
+        arguments = {"world" if is_grid else "level": path.stem}
+        environments[name.replace("/", "-")] = (grid if is_grid else minihack, arguments)
+    for name, (entry_point, arguments) in environments.items():
+        gymnasium.register(
+            f"toolscape/{name}-v0", entry_point, max_episode_steps=_EPISODE_STEPS, kwargs=arguments
+        )

@@ -1,0 +1,146 @@
+"""Gymnasium environments that publish their dynamics as a `P` table."""
+
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+import pyarrow as pa
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+
+from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.graph import Entity, StateGraph
+from toolscape.graph_builder.maps import COLOURS, Map, Sprite, Tile, cell_name
+from toolscape.graph_builder.outcomes import Outcomes
+from toolscape.graph_builder.scope import Scope
+
+_ACTIONS = {
+    FrozenLakeEnv: ("left", "down", "right", "up"),
+    CliffWalkingEnv: ("up", "right", "down", "left"),
+    TaxiEnv: ("south", "north", "east", "west", "pickup", "dropoff"),
+}
+_STOPS = ("red", "green", "yellow", "blue")
+
+
+def build_toy_text(env: gymnasium.Env[Any, Any], scope: Scope) -> StateGraph:
+    """Build the graph from `env.unwrapped.P`. States keep the environment's numbers as names."""
+    core: Any = env.unwrapped
+    if getattr(core, "fickle_passenger", False):
+        raise ToolscapeError(
+            "Taxi's fickle passenger is not in its P table, so the graph would be wrong. "
+            "Use fickle_passenger=false."
+        )
+    outcomes = _read_table(core)
+    scope.check(len(outcomes.state_names), len(outcomes.actions))
+    if isinstance(core, TaxiEnv):
+        outcomes = _describe_taxi(outcomes, core)
+    elif isinstance(core, FrozenLakeEnv):
+        kinds = {b"H": "hazard", b"G": "goal"}
+        outcomes = _describe_walk(outcomes, [[kinds.get(c, "floor") for c in r] for r in core.desc])
+    elif isinstance(core, CliffWalkingEnv):
+        ground = np.where(core._cliff, "hazard", "floor").tolist()
+        ground[-1][-1] = "goal"
+        outcomes = _describe_walk(outcomes, ground)
+    return _with_intended(outcomes, core).to_graph()
+
+
+def _read_table(core: Any) -> Outcomes:
+    table = core.P if isinstance(core.P, dict) else dict(enumerate(core.P))
+    states = {state: number for number, state in enumerate(table)}
+    n_actions = int(core.action_space.n)
+    first_action = int(core.action_space.start)
+    try:
+        rows = [
+            (states[state], action - first_action, states[target], chance, reward, ended)
+            for state, pairs in table.items()
+            for action, results in (pairs.items() if isinstance(pairs, dict) else enumerate(pairs))
+            for chance, target, reward, ended in results
+        ]
+        state, action, target, chance, reward, ended = map(np.array, zip(*rows, strict=True))
+    except (KeyError, TypeError, ValueError) as error:
+        raise ToolscapeError(
+            "P[state][action] must list (probability, next state, reward, terminated), with every "
+            f"next state a key of P. Reading it failed with: {error!r}."
+        ) from None
+    totals = np.bincount(state * n_actions + action, chance)[state * n_actions + action]
+    if (wrong := (np.abs(totals - 1) > 1e-6) | (chance < 0) | (action >= n_actions)).any():
+        row = wrong.argmax()
+        raise ToolscapeError(
+            f"P[{list(table)[state[row]]}][{action[row] + first_action}] is not a distribution "
+            f"for one of the {n_actions} actions: its probabilities sum to {totals[row]:.6g}."
+        )
+    numbered = tuple(str(first_action + action) for action in range(n_actions))
+    return Outcomes(
+        state_names=pa.array(list(map(str, table))),
+        actions=_ACTIONS.get(type(core), numbered),
+        state=state,
+        action=action,
+        next_state=target,
+        starts=np.flatnonzero(getattr(core, "initial_state_distrib", [])),
+        probability=chance.astype(float),
+        reward=reward.astype(float),
+        terminated=ended.astype(bool),
+    )
+
+
+def _with_intended(outcomes: Outcomes, core: Any) -> Outcomes:
+    """Mark the outcomes that the same environment has when it is neither slippery nor rainy."""
+    twins = {
+        FrozenLakeEnv: lambda: FrozenLakeEnv(desc=core.desc, is_slippery=False),
+        CliffWalkingEnv: lambda: CliffWalkingEnv(is_slippery=False),
+        TaxiEnv: lambda: TaxiEnv(),
+    }
+    if type(core) not in twins or outcomes.probability is None or outcomes.probability.min() == 1:
+        return outcomes
+    calm = _read_table(twins[type(core)]())
+    targets = calm.next_state.reshape(-1, len(calm.actions))
+    return replace(
+        outcomes, intended=outcomes.next_state == targets[outcomes.state, outcomes.action]
+    )
+
+
+def _describe_walk(outcomes: Outcomes, ground: list[list[str]]) -> Outcomes:
+    cells = [(x, y) for y in range(len(ground)) for x in range(len(ground[0]))]
+    agent = Entity(np.arange(len(cells), dtype=np.int32), tuple(cell_name(*c) for c in cells))
+    sprites = {"agent": {cell_name(x, y): [(x, y, "agent")] for x, y in cells}}
+    drawing = Map(ground=ground, tiles=_tiles(), sprites=sprites, position="agent")
+    return replace(outcomes, entities={"agent": agent}, meta={"map": drawing})
+
+
+def _describe_taxi(outcomes: Outcomes, core: TaxiEnv) -> Outcomes:
+    row, column, passenger, destination = np.array(
+        [list(core.decode(state)) for state in range(len(core.P))], dtype=np.int32
+    ).T.copy()
+    cells = [(x, y) for y in range(5) for x in range(5)]
+    entities = {
+        "taxi": Entity(row * 5 + column, tuple(cell_name(*cell) for cell in cells)),
+        "passenger": Entity(passenger, (*_STOPS, "aboard")),
+        "destination": Entity(destination, _STOPS),
+    }
+
+    def at_stops(tile: str) -> dict[str, list[Sprite]]:
+        return {stop: [(x, y, tile)] for stop, (y, x) in zip(_STOPS, core.locs, strict=True)}
+
+    drawing = Map(
+        ground=[["floor"] * 5 for _ in range(5)],
+        tiles=_tiles() | {"passenger": {"colour": COLOURS["object"], "text": "p"}},
+        sprites={
+            "destination": at_stops("goal"),
+            "passenger": at_stops("passenger"),
+            "taxi": {cell_name(x, y): [(x, y, "agent")] for x, y in cells},
+        },
+        position="taxi",
+        fences=[
+            (x, y, x + 1, y) for x, y in cells if x < 4 and core.desc[y + 1, 2 * x + 2] == b"|"
+        ],
+    )
+    return replace(outcomes, entities=entities, objects=("passenger",), meta={"map": drawing})
+
+
+def _tiles() -> dict[str, Tile]:
+    return {
+        "floor": {"colour": COLOURS["floor"]},
+        "hazard": {"colour": COLOURS["hazard"], "text": "×"},
+        "goal": {"colour": COLOURS["goal"], "text": "G"},
+        "agent": {"colour": COLOURS["agent"], "text": "@"},
+    }

@@ -35,15 +35,16 @@ class Sweep:
         self._rng = rng = np.random.default_rng(0)
         self.latency = np.full(graph.n_states, np.inf)
         self.usable = np.ones(graph.n_actions, dtype=bool)
-        """The actions that are allowed anywhere but at an ending."""
+        """The actions in the blend: under noise, those allowed anywhere but at an ending."""
         self._signatures = channel.sensor.astype(np.float64)
-        if channel.is_noisy:
+        if graph.is_noisy:
             self.usable = (channel.successors[~graph.terminal] != MISSING).any(axis=0)
+        if channel.is_noisy:
             # Irregular, so that no mix of values passes for another, yet well apart.
             numbers = rng.permutation(channel.n_values) + rng.random(channel.n_values) / 2
             self._signatures = numbers[channel.sensor] / channel.n_values
         weights = (1 + rng.random((61, graph.n_actions))) * self.usable
-        self.mix = weights / weights.sum(axis=1, keepdims=True)
+        self.mix = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1)
         """A random blend of plans: with k steps to go it takes actions by row `k % len(mix)`."""
         self.forks = np.zeros(graph.n_states)
         """How far the blend's first step moves a state's signature, when the state is resolved."""

@@ -17,14 +17,16 @@ from toolscape.empowerment.threads import THREADS, run_slices
 # Work is counted in outcomes followed while growing beliefs, so that every machine agrees.
 STATE_BUDGET = 100_000_000
 TOTAL_BUDGET = 20_000_000_000
-ESTIMATE_BUDGET = 1_000_000_000
+ESTIMATE_BUDGET = 400_000_000
 
 _BEAM_RANGE = (20_000, 10_000_000)
 _PILOT_STATES = 24
 _WORK_PER_SLICE = 2_000_000
 # Setting up one state's capacity costs about as much as following this many outcomes.
 _STATE_COST = 2_000
-_MOST_STAND_INS = 50_000_000
+# Stand-ins pay most near the end of a plan, so long horizons get them for the last steps only.
+_LUMPED_STEPS = 10
+_LUMP_BUDGET = 30_000_000
 
 
 class NoisyStates:
@@ -39,7 +41,8 @@ class NoisyStates:
         self.dynamics = dynamics = Dynamics(channel)
         depths = distances(channel.graph, states, channel.successors != MISSING)
         self._lumped = [dynamics.sensor]
-        for to_go in range(1, min(horizon, _MOST_STAND_INS // dynamics.n_states) + 1):
+        affordable = _LUMP_BUDGET // (len(dynamics.targets) + dynamics.n_states)
+        for to_go in range(1, min(horizon, max(_LUMPED_STEPS, affordable)) + 1):
             near = np.flatnonzero((depths != UNREACHED) & (depths <= horizon - to_go))
             self._lumped.append(dynamics.lump(near, self._lumped[-1]))
         self.sources, self._places = np.unique(

@@ -4,6 +4,7 @@ It may not: after a hidden coin toss, "flip if heads" and "flip if tails" have t
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from toolscape.empowerment.graph import MISSING
 from toolscape.empowerment.latency import Sweep
 from toolscape.empowerment.threads import kernel, run_slices
 
-SEARCH_BUDGET = 1_000_000_000
-"""Outcomes that one round of the search may follow, shared among the states that it is for."""
+WITNESS_BUDGET = 1_500_000_000
+"""Outcomes to follow in looking for plans as short as the sweep's bound, shared among states."""
+SEARCH_BUDGET = 150_000_000
+"""The same for each later round, which has a wider beam and looks further."""
 EXTRA_STEPS = 256
-"""How far past the sweep's bound the search looks."""
+"""How far past the sweep's bound the later rounds look."""
 
 # Each round's beam, in outcomes followed per state and step.
 _BEAMS = (1_000, 30_000, 1_000_000)
@@ -27,41 +30,51 @@ _WORK_PER_SLICE = 2_000_000
 
 def open_loop_latency(sweep: Sweep, predecessors: Predecessors, states: Ints) -> Values:
     channel, bound = sweep.channel, sweep.latency
-    graph, successors = channel.graph, channel.successors
-    order = np.flatnonzero(np.isfinite(bound))
-    order = order[np.argsort(bound[order])]
+    successors = channel.successors
+    order = _resolved_in_order(bound)
     lower = bound.copy() if sweep.finished else np.minimum(bound, sweep.steps + 1)
-    upper = np.where(bound == 1, 1.0, np.inf)
-
-    # Where no plan can meet a left-out pair, one random blend of plans speaks for them all.
-    blocked = (successors[:, sweep.usable] == MISSING).any(axis=1)
-    free = order[predecessors.steps_to(blocked)[order] >= bound[order]]
-    _compare_blend(
-        graph.offsets,
-        graph.targets,
-        graph.probabilities,
-        sweep.mix,
-        sweep.forks,
-        bound,
-        free,
-        upper,
-    )
+    upper = np.where(bound == 1, 1.0, _confirmed_by_blend(sweep, predecessors))
 
     def unsettled() -> Ints:
         _inherit(successors, order, upper)
         return np.unique(states[(lower[states] < upper[states]) & np.isfinite(bound[states])])
 
-    pending = unsettled()
-    if len(pending):
+    everywhere = (successors != MISSING).all(axis=0)
+    if len(unsettled()) and 1 < everywhere.sum() < sweep.usable.sum():
+        # Plans made of actions that are never left out always count.
+        safe = Predecessors(
+            replace(channel, successors=np.where(everywhere, successors, np.int32(MISSING)))
+        )
+        np.minimum(upper, _confirmed_by_blend(Sweep(safe), safe), out=upper)
+    if len(pending := unsettled()):
         search = _Search(Dynamics(channel), bound, lower, upper)
         # Most states inherit their answer along certain pairs, so try the others first.
         heirs = ((successors >= 0) & (bound[successors] < bound[:, None])).any(axis=1)
         roots = np.flatnonzero(np.isfinite(bound) & (lower < upper) & ~heirs)
-        search.run(min(roots, pending, key=len), _BEAMS[0], extra_steps=0)
+        search.run(min(roots, pending, key=len), _BEAMS[0], WITNESS_BUDGET, extra_steps=0)
         for beam in _BEAMS:
-            search.run(unsettled(), beam, EXTRA_STEPS)
+            search.run(unsettled(), beam, SEARCH_BUDGET, EXTRA_STEPS)
         unsettled()
     return Values(upper, lower, upper, lower < upper).take(states)
+
+
+def _resolved_in_order(bound: Floats) -> Ints:
+    resolved = np.flatnonzero(np.isfinite(bound))
+    return resolved[np.argsort(bound[resolved])]
+
+
+def _confirmed_by_blend(sweep: Sweep, predecessors: Predecessors) -> Floats:
+    """Return the sweep's bound where one random blend of all plans confirms it, else inf.
+
+    The blend speaks for its plans only where none of them can meet a left-out pair.
+    """
+    graph, bound = sweep.channel.graph, sweep.latency
+    blocked = (sweep.channel.successors[:, sweep.usable] == MISSING).any(axis=1)
+    free = _resolved_in_order(np.where(predecessors.steps_to(blocked) >= bound, bound, np.inf))
+    confirmed = np.full(graph.n_states, np.inf)
+    outcomes = graph.offsets, graph.targets, graph.probabilities
+    _compare_blend(*outcomes, sweep.mix, sweep.forks, bound, free, confirmed)
+    return confirmed
 
 
 class _Search:
@@ -70,9 +83,9 @@ class _Search:
     def __init__(self, dynamics: Dynamics, bound: Floats, lower: Floats, upper: Floats) -> None:
         self.dynamics, self.bound, self.lower, self.upper = dynamics, bound, lower, upper
 
-    def run(self, states: Ints, beam: int, extra_steps: int) -> None:
+    def run(self, states: Ints, beam: int, budget: int, extra_steps: int) -> None:
         if len(states):
-            share = SEARCH_BUDGET / len(states)
+            share = budget / len(states)
             run_slices(
                 lambda a, b: self._search(states[a:b], beam, share, extra_steps),
                 len(states),
@@ -125,7 +138,7 @@ def _compare_blend(
     forks: Floats,
     bound: Floats,
     order: Ints,
-    upper: Floats,
+    confirmed: Floats,
 ) -> None:
     """Confirm the states where the blend's signature differs from that of one fixed plan.
 
@@ -154,7 +167,7 @@ def _compare_blend(
         if abs(total) > RELATIVE_TOLERANCE * size:
             fractions[state], extra = math.frexp(total)
             powers[state] = power + extra
-            upper[state] = bound[state]
+            confirmed[state] = bound[state]
 
 
 @kernel

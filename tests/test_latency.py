@@ -161,3 +161,19 @@ print("toolscape.empowerment.beliefs" in sys.modules, "scipy.special" in sys.mod
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert printed.stdout.splitlines() == ["[ 1. inf] 0.5", "False False"]
+
+
+def test_a_tool_that_is_left_out_here_and_there_costs_no_search(monkeypatch):
+    graph = corridor(5000, 0.7)
+    pairs = graph.outcome_pairs()
+    # A third action waits, in the even states only.
+    even = np.arange(0, 5001, 2)
+    wide = StateGraph.from_arrays(
+        np.zeros((5001, 3), dtype=int), {"box": graph.terminal}, terminal=graph.terminal
+    ).with_outcomes(
+        np.append(pairs // 2 * 3 + pairs % 2, 3 * even + 2),
+        np.append(graph.targets, even),
+        np.append(graph.probabilities, np.ones(len(even))),
+    )
+    monkeypatch.setattr(open_loop, "_Search", None)
+    np.testing.assert_array_equal(measure_latency(wide, ["box"]), [*range(5000, 0, -1), INF])

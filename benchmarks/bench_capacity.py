@@ -1,0 +1,85 @@
+"""Empowerment under noise: Klyubin's maze against `dit`, and the three pickers' landscape."""
+
+import json
+import resource
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from timing import best_of, check, compare
+from toolscape.empowerment.graph import StateGraph
+from toolscape.empowerment.measures import measure_empowerment
+from toolscape.graph_builder.sources import build_graph
+
+MAZE = json.loads((Path(__file__).parents[1] / "tests" / "data" / "klyubin.json").read_text())
+HORIZON = 5
+SAMPLED_CELLS = 10
+TOLERANCE = 1e-4
+
+
+def three_pickers():
+    """One state for each cell, with a noisy picker in hand."""
+    graph = build_graph("three-pickers")
+    agent, holding = graph.entity("agent"), graph.entity("holding")
+    for tool in ("blue-picker", "red-picker"):
+        candidates = np.flatnonzero(holding.codes == holding.values.index(tool))
+        # Each cell's hardest kind of state: the one that can do most to the can.
+        reach = measure_empowerment(graph, 2, ["can"], tool, states=candidates)
+        candidates = candidates[np.argsort(-reach, kind="stable")]
+        states = candidates[np.unique(agent.codes[candidates], return_index=True)[1]]
+        seconds, _ = best_of(
+            1, partial(measure_empowerment, graph, 6, ["can"], tool, states=states)
+        )
+        what = f"Three pickers, {tool}, h=6, {len(states)} cells"
+        check(what, f"{seconds:.3g} s", "under 60 s", seconds < 60)
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    check("Peak memory, with building the world", f"{peak:.2f} GB", "under 2 GB", peak < 2)
+
+
+def noisy_maze():
+    from dit.algorithms import channel_capacity
+
+    moves = np.array(MAZE["next_state"])
+    chances = 0.05 + 0.75 * np.eye(5)
+    steps = np.einsum("ab,sbt->ast", chances, np.eye(100)[moves])
+    actions, states, targets = np.nonzero(steps)
+    graph = StateGraph.from_arrays(moves).with_outcomes(
+        states * 5 + actions, targets, steps[actions, states, targets]
+    )
+    ours, bits = best_of(4, lambda: measure_empowerment(graph, HORIZON))
+    truth = measure_empowerment(graph, HORIZON, tolerance=1e-8)
+    print(f"Our greatest error: {abs(bits - truth).max():.1e} bits")
+
+    def channel(cell):
+        """Enumerate the plans. `dit` gets only distinct rows and reachable columns, untimed."""
+        rows = np.eye(100)[[cell]]
+        for _ in range(HORIZON):
+            rows = (rows @ steps).reshape(-1, 100)
+        rows = rows[np.unique(rows.round(12), axis=0, return_index=True)[1]]
+        return rows[:, rows.any(axis=0)]
+
+    cells = np.random.default_rng(0).choice(100, SAMPLED_CELLS, replace=False)
+    channels = [channel(cell) for cell in cells]
+
+    def baseline(rtol):
+        return [channel_capacity(rows, rtol=rtol)[0] for rows in channels]
+
+    # `dit` stops on a small change. It gets the loosest setting that is accurate enough, or else
+    # the last, which is its default.
+    for rtol in (1e-5, 1e-6, 1e-7):
+        seconds, found = best_of(1, partial(baseline, rtol))
+        seconds *= 100 / SAMPLED_CELLS
+        error = abs(found - truth[cells]).max()
+        print(f"dit with rtol={rtol:g}: {seconds:.3g} s, greatest error {error:.1e} bits")
+        if error <= TOLERANCE:
+            break
+    name = f"dit (from {SAMPLED_CELLS} of 100 cells)"
+    compare(f"Klyubin's noisy maze, h={HORIZON}", ours, name, seconds, 200)
+
+
+if __name__ == "__main__":
+    three_pickers()
+    noisy_maze()

@@ -1,0 +1,246 @@
+"""The state graph of any Gymnasium environment with discrete actions."""
+
+import copy
+import itertools
+import math
+import re
+import timeit
+from collections.abc import Callable, Mapping, Sequence
+from enum import EnumMeta
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from toolscape.empowerment.errors import LimitError, ToolscapeError, unknown_name
+from toolscape.empowerment.graph import OWN, StateGraph
+from toolscape.graph_builder.custom_env_names import entity_values, observation_entities
+from toolscape.graph_builder.custom_env_state import Attributes, Dice, Loan, NewDiceError
+from toolscape.graph_builder.explorer import SAMPLES, Explorer
+from toolscape.graph_builder.explorer_engine import Engine
+from toolscape.graph_builder.explorer_graph import cut_to_depth, explore, plain_outcomes
+from toolscape.graph_builder.scope import Scope
+
+Describe = Callable[[Any], Mapping[str, Any]]
+Owner = Callable[[Mapping[str, Any], Any], str | None]
+State = tuple[str, ...]
+
+MAX_ACTIONS = 10_000
+_MAX_FRACTIONS = 10_000
+_FRACTION = re.compile(r"\.\d{7}")
+_CONTINUOUS = (
+    "For continuous spaces, estimate empowerment from a dynamics model instead, as BAERLE does."
+)
+
+
+def build_custom(
+    env: gymnasium.Env[Any, Any],
+    scope: Scope,
+    *,
+    entities: Describe | None,
+    tool_of: Owner | None = None,
+    objects: Sequence[str] | None = None,
+    seed: int = 0,
+    resets: int | None = None,
+    samples: int = SAMPLES,
+) -> StateGraph:
+    """Explore `env`, whose state is `entities(env)` or, with None, its observation.
+
+    `tool_of(entities, action)` names the tool that an action uses. The starts are what `resets`
+    resets give, from `seed` on; by default, resets go on until they give nothing new.
+    """
+    actions = _list_actions(env)
+    if entities is None and not _is_discrete(env.observation_space):
+        raise ToolscapeError(
+            f"A state graph needs discrete states, but observations are {env.observation_space}. "
+            f"Pass entities=describe, where describe(env) returns a dict. {_CONTINUOUS}"
+        )
+    for name, function in {"entities": entities, "tool_of": tool_of}.items():
+        if function is not None and not callable(function):
+            raise ToolscapeError(f"{name} must be a function, not {function!r}.")
+    if resets is not None and (not isinstance(resets, int) or resets < 1):
+        raise ToolscapeError(f"resets must be a whole number, at least 1, not {resets!r}.")
+    loan = Loan(env)
+    with loan.open():
+        engine = _CustomEngine(env, loan, actions, entities, tool_of, seed)
+        objects = [objects] if isinstance(objects, str) else objects
+        for name in objects or ():
+            if name not in engine.names:
+                raise unknown_name("entity", name, engine.names)
+        explorer, around = _explore(engine, scope, seed, resets, samples)
+    notes = []
+    if loan.uncopied:
+        notes.append(
+            f"The environment's {', '.join(loan.uncopied)} could not be copied, so it was played "
+            "in place. Reset the environment before using it again."
+        )
+    owners = [engine.owners[state] for state in explorer.record.states]
+    tools = sorted({tool for row in set(owners) for tool in row if tool is not None})
+    codes = {row: [OWN if t is None else tools.index(t) for t in row] for row in set(owners)}
+    table = np.array([codes[row] for row in owners], dtype=np.int16)
+    outcomes = plain_outcomes(
+        explorer,
+        tools,
+        lambda rows: table[rows.node, rows.move],
+        engine.names if objects is None else objects,
+        notes,
+    )
+    return cut_to_depth(outcomes.to_graph(), around, scope.depth)
+
+
+def _explore(
+    engine: "_CustomEngine", scope: Scope, seed: int, resets: int | None, samples: int
+) -> tuple[Explorer[State], list[str]]:
+    while True:
+        try:
+            explorer = Explorer(engine, scope, seed, samples)
+            if scope.depth is None:
+                explorer.find_starts(resets)
+            around = explore(explorer)
+            explorer.audit(min(5000 + len(explorer.record.first), 200_000))
+            engine.dice.check_unused()
+        except NewDiceError:
+            continue
+        return explorer, around
+
+
+class _CustomEngine(Engine[State]):
+    mend = (
+        "Add what differs to the entities. If resets draw a new layout, pass resets=1 to keep "
+        "one. If this is chance after all, draw it from the environment's np_random."
+    )
+    has_dice = True
+    patience = 128
+    spare_samples = 30_000
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        loan: Loan,
+        actions: Mapping[str, Any],
+        entities: Describe | None,
+        tool_of: Owner | None,
+        seed: int,
+    ) -> None:
+        self._env, self._loan, self._entities, self._tool_of = env, loan, entities, tool_of
+        self.move_names, self._actions = tuple(actions), list(actions.values())
+        self.owners: dict[State, tuple[str | None, ...]] = {}
+        self._fractions: set[str] = set()
+        self._subject = env
+        self._observation = env.reset(seed=seed)[0]
+        try:
+            described = self._describe()
+        except AttributeError:  # Wrappers do not pass attributes on.
+            self._subject = env.unwrapped
+            described = self._describe()
+        self.names = tuple(entity_values(described))
+        self.dice = Dice(env, seed)
+        if not loan.uncopied:
+            self._weigh_copies(seed)
+
+    def _weigh_copies(self, seed: int) -> None:
+        """Time a step, a reset and a copy. This decides the speed only, never the graph."""
+        reset = step = math.inf
+        for action in itertools.islice(itertools.cycle(self._actions), 4):
+            reset = min(reset, timeit.timeit(lambda: self._env.reset(seed=seed), number=1))
+            step = min(step, timeit.timeit(lambda a=action: self._env.step(a), number=1))  # type: ignore[misc]
+        step += timeit.timeit(self._read, number=2) / 2
+        try:
+            self.save_every = math.ceil(timeit.timeit(self._loan.save, number=1) / step)
+        except Exception:  # the environment made something that refuses copies when it was reset
+            return
+        self.reset_cost = int(reset / step)
+
+    def reset(self, seed: int) -> State:
+        self.dice.before_reset(seed)
+        self._observation, self.worn_out = self._env.reset(seed=seed)[0], False
+        self.dice.watch()
+        return self._read()
+
+    def play(self, move: int, roll: int) -> tuple[State, float, bool, int]:
+        self.dice.roll(roll)
+        self._observation, reward, ended, truncated, _ = self._env.step(self._actions[move])
+        self.worn_out = bool(truncated)
+        return self._read(), float(reward), bool(ended), 32 * self.dice.were_used()
+
+    def describe(self, state: State) -> dict[str, str]:
+        return dict(zip(self.names, state, strict=True))
+
+    def save(self) -> tuple[Attributes, Any, bool]:
+        return self._loan.save(), copy.deepcopy(self._observation), self.worn_out
+
+    def restore(self, snapshot: tuple[Attributes, Any, bool]) -> State:
+        self.dice.check_unused()
+        attributes, self._observation, self.worn_out = snapshot
+        self._loan.restore(attributes)
+        self.dice.watch()
+        return self._read()
+
+    def _describe(self) -> Mapping[str, Any]:
+        if self._entities is None:
+            return observation_entities(self._observation)
+        return self._entities(self._subject)
+
+    def _read(self) -> State:
+        described = self._describe()
+        values = entity_values(described)
+        if tuple(values) != self.names:
+            raise ToolscapeError(
+                f"Every state needs the same entities in the same order, but one has "
+                f"{list(self.names)} and another {list(values)}. Give an absent one the value None."
+            )
+        state = tuple(values.values())
+        if state not in self.owners:
+            self.owners[state] = tuple(self._owner(described, a) for a in self._actions)
+            self._fractions.update(filter(_FRACTION.search, state))
+            if len(self._fractions) > _MAX_FRACTIONS:
+                raise LimitError(
+                    f"The entities look continuous: they took over {_MAX_FRACTIONS:,} values "
+                    f"such as {min(self._fractions)}. {_CONTINUOUS}"
+                )
+        return state
+
+    def _owner(self, described: Mapping[str, Any], action: Any) -> str | None:
+        tool = self._tool_of(described, action) if self._tool_of else None
+        if tool is not None and not (isinstance(tool, str) and tool):
+            raise ToolscapeError(f"tool_of must return a tool's name or None, not {tool!r}.")
+        return tool
+
+
+def _list_actions(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
+    """Return every action under its name."""
+    space = env.action_space
+    if isinstance(space, spaces.Discrete):
+        _check_action_count(int(space.n))
+        numbers = range(int(space.start), int(space.start + space.n))
+        named = getattr(env.unwrapped, "actions", None)
+        if isinstance(named, EnumMeta) and [a.value for a in named] == list(numbers):  # type: ignore[var-annotated]
+            return dict(zip(named.__members__, numbers, strict=False))
+        return {str(number): number for number in numbers}
+    if isinstance(space, spaces.MultiBinary):
+        space = spaces.MultiDiscrete(np.full(space.shape, 2), dtype=np.int8)
+    if not isinstance(space, spaces.MultiDiscrete):
+        raise ToolscapeError(
+            "A state graph needs discrete actions (Discrete, MultiDiscrete or MultiBinary), but "
+            f"these are {space}. {_CONTINUOUS}"
+        )
+    sizes = space.nvec.ravel().tolist()
+    _check_action_count(math.prod(sizes))
+    every = np.array(list(np.ndindex(*sizes)), dtype=space.dtype) + space.start.ravel()
+    return {"+".join(map(str, action)): action.reshape(space.shape) for action in every}
+
+
+def _check_action_count(count: int) -> None:
+    if count > MAX_ACTIONS:
+        raise LimitError(f"The environment has {count:,} actions; the limit is {MAX_ACTIONS:,}.")
+
+
+def _is_discrete(space: spaces.Space[Any]) -> bool:
+    if isinstance(space, spaces.Tuple):
+        return all(map(_is_discrete, space.spaces))
+    if isinstance(space, spaces.Dict):
+        return all(map(_is_discrete, space.spaces.values()))
+    if isinstance(space, spaces.Box):
+        return np.dtype(space.dtype).kind in "iub"
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)

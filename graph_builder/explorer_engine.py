@@ -1,0 +1,52 @@
+"""What the explorer needs from an environment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Any, Generic, TypeVar
+
+S = TypeVar("S", bound=Hashable)
+
+
+class Engine(ABC, Generic[S]):
+    """A live environment whose states are small hashable values."""
+
+    move_names: tuple[str, ...]
+    mend: str
+    """What to tell the user when the states turn out to hide something."""
+    has_dice = False
+    patience = 0
+    """How many states to search for an untried move before starting over costs less."""
+    save_every = 0
+    """The number of steps that cost as much as a `restore`; 0 if there is none."""
+    reset_cost = 0
+    """The number of steps that cost as much as a `reset`."""
+    max_snapshots = 10_000
+    spare_samples = 0
+    """Samples to share among the moves that drew on chance but have not varied."""
+    worn_out = False
+    """Whether something outside the state, such as a clock, is about to matter."""
+
+    @abstractmethod
+    def reset(self, seed: int) -> S: ...
+
+    @abstractmethod
+    def play(self, move: int, roll: int) -> tuple[S, float, bool, int]:
+        """Make a move with the dice seeded by `roll`.
+
+        Return the next state, the reward, whether the episode ended, and how many samples it
+        takes to see whether chance matters: 0 if it cannot.
+        """
+
+    @abstractmethod
+    def describe(self, state: S) -> dict[str, str]:
+        """Return the entities' values that make up the state's name."""
+
+    def moves(self, state: S) -> Sequence[int]:
+        """Return the moves that `state` offers. They are tried last to first."""
+        return range(len(self.move_names))
+
+    def save(self) -> Any:
+        raise NotImplementedError
+
+    def restore(self, snapshot: Any) -> S:
+        raise NotImplementedError

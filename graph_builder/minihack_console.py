@@ -1,0 +1,138 @@
+"""The NetHack process that MiniHack is built on: keys in, glyphs and messages out.
+
+MiniHack's own `step` spends most of its time describing the screen, so this talks to the same
+engine, on the same compiled level, without it.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nle import nethack
+from numpy.typing import NDArray
+
+WIDTH: int = nethack.DUNGEON_SHAPE[1]
+"""A *cell* is `y * WIDTH + x` on the game's screen."""
+DIRECTIONS = {"north": -WIDTH, "south": WIDTH, "east": 1, "west": -1}
+DIRECTION_KEYS = b"kjlh"
+ESCAPE = 27
+
+FLOOR, STONE, WALL, TREE = "floor", "stone", "wall", "tree"
+OPEN, CLOSED, LOCKED = "open", "closed", "locked"
+BOULDER, ITEM, CREATURE, TRAP = "boulder", "item", "creature", "trap"
+
+_OPTIONS = (
+    # A caveman carries too much to squeeze past boulders, and nothing that can be applied.
+    *("role:caveman", "race:human", "gender:male", "align:neutral", "pettype:none", "nudist"),
+    *("autopickup", "pickup_types:)(/", "nobones", "nolegacy", "nocmdassist", "nosparkle"),
+)
+_OBSERVED = ("glyphs", "blstats", "message", "internal")
+_ASKING, _ASKING_FOR_TEXT, _WAITING = 1, 2, 3
+
+
+def _kind(glyph: int) -> str:
+    if nethack.glyph_is_trap(glyph):
+        return TRAP
+    if nethack.glyph_is_object(glyph):
+        return BOULDER if thing_name(glyph) == BOULDER else ITEM
+    if not nethack.glyph_is_cmap(glyph):
+        return CREATURE
+    if glyph == nethack.GLYPH_CMAP_OFF:
+        return STONE
+    name = thing_name(glyph)
+    if any(word in name for word in ("room", "corridor", "doorway", "staircase up")):
+        return FLOOR
+    return name.removesuffix(" door").replace(" ", "-")
+
+
+def thing_name(glyph: int) -> str:
+    """Return the game's name for what a glyph shows."""
+    if nethack.glyph_is_cmap(glyph):
+        return nethack.symdef.from_idx(nethack.glyph_to_cmap(glyph)).explanation
+    if nethack.glyph_is_object(glyph):
+        thing = nethack.objclass(nethack.glyph_to_obj(glyph))
+        return nethack.OBJ_NAME(thing) or nethack.OBJ_DESCR(thing)
+    if nethack.glyph_is_monster(glyph):
+        return nethack.permonst(nethack.glyph_to_mon(glyph)).mname
+    return "monster"
+
+
+KINDS = [_kind(glyph) for glyph in range(nethack.MAX_GLYPH)]
+BOULDER_GLYPH = KINDS.index(BOULDER)
+
+
+def terrain_glyph(name: str) -> int:
+    glyphs = range(nethack.GLYPH_CMAP_OFF, nethack.GLYPH_CMAP_OFF + nethack.MAXPCHARS)
+    return next(glyph for glyph in glyphs if thing_name(glyph) == name)
+
+
+class Console:
+    def __init__(self, folder: Path, seed: int, *, wizard: bool = False) -> None:
+        observed = _OBSERVED + ("inv_letters", "inv_strs", "inv_glyphs") * wizard
+        self._game = nethack.Nethack(
+            observed,
+            playername="Agent",
+            ttyrec=None,
+            options=_OPTIONS,
+            wizard=wizard,
+            hackdir=str(folder),
+            spawn_monsters=False,
+            fix_moon_phase=True,
+        )
+        self._seed, self._observed = seed, observed
+        self.said = b""
+        """Every message since it was last emptied."""
+        self.over = False
+
+    def reset(self, gifts: list[str] | None = None) -> None:
+        self._game.set_initial_seeds(self._seed, self._seed, False)
+        buffers = self._game.reset(options={"wizkit_items": gifts})
+        self.arrays: dict[str, NDArray[Any]] = dict(zip(self._observed, buffers, strict=True))
+        self.glyphs: NDArray[np.int16] = buffers[0].reshape(-1)
+        # A memoryview gives single numbers several times faster than NumPy does.
+        self.stats, self._message, self._flags = map(memoryview, buffers[1:4])
+        self.said, self.over = b"", False
+        self.press(ord(" ") if self._flags[_WAITING] else ESCAPE)
+
+    def seed_dice(self, seed: int) -> None:
+        self._game.set_current_seeds(seed, seed, False, 0)
+
+    def press(self, key: int) -> None:
+        """Press a key, and page through whatever the game then shows."""
+        while not self.over:
+            self.over = self._game.step(key)[1]
+            if self._message[0]:
+                self.said += self._message.tobytes().rstrip(b"\0") + b"\n"
+            if not self._flags[_WAITING]:
+                return
+            key = 32
+
+    def hold(self, key: int) -> None:
+        """Press a key, and leave on the screen whatever the game then shows."""
+        self._game.step(key)
+
+    def question(self) -> bytes:
+        """Return what the game is asking, if anything."""
+        return self._message.tobytes() if self._flags[_ASKING] and not self.over else b""
+
+    def dismiss(self) -> None:
+        while (self._flags[_ASKING] or self._flags[_ASKING_FOR_TEXT]) and not self.over:
+            self.press(ESCAPE)
+
+    def cell(self) -> int:
+        return self.stats[nethack.NLE_BL_Y] * WIDTH + self.stats[nethack.NLE_BL_X]
+
+    def tiles(self) -> NDArray[np.uint8]:
+        """Return the game's pictures, to be indexed by `tile_of(glyph)`."""
+        height, width, colours = nethack.TILE_SHAPE
+        sheet = np.zeros((27, height, 40, width, colours), dtype=np.uint8)
+        self._game.setup_tiles()
+        self._game.get_tileset(sheet.reshape(27 * height, 40 * width, colours))
+        return sheet.swapaxes(1, 2).reshape(-1, height, width, colours)
+
+    def close(self) -> None:
+        self._game.close()
+
+
+def tile_of(glyph: int) -> int:
+    return nethack.glyph2tile[glyph]

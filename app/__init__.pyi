@@ -1,3 +1,8 @@
+from .comparing import analyze as analyze
+from .comparing import characterize as characterize
+from .comparing import curve as curve
+from .comparing import discover as discover
+from .comparing import select as select
 from .empowerment.errors import EstimateWarning as EstimateWarning
 from .empowerment.errors import LimitError as LimitError
 from .empowerment.errors import ToolscapeError as ToolscapeError
@@ -8,3 +13,16 @@ from .empowerment.measures import measure_empowerment as measure_empowerment
 from .empowerment.measures import measure_latency as measure_latency
 from .graph_builder.networkx_graphs import to_networkx as to_networkx
 from .graph_builder.sources import build_graph as build_graph
+from .kg.server import LocalServer as LocalServer
+from .managing import build as build
+from .managing import copy as copy
+from .managing import delete as delete
+from .managing import load_graph as load_graph
+from .managing import worlds as worlds
+from .measuring import measure as measure
+from .querying import queries as queries
+from .querying import query as query
+from .reporting import demo as demo
+from .reporting import report as report
+from .reporting import show as show
+from .rows import Rows as Rows

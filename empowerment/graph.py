@@ -212,6 +212,23 @@ class StateGraph:
         """Return the pair that each outcome belongs to."""
         return np.repeat(np.arange(self.pair_tools.size), np.diff(self.offsets))
 
+    def edges(self, pairs: Bools) -> tuple[Ints, Ints]:
+        """Return the source and the target of every outcome of the marked pairs."""
+        marked, sizes = pairs.ravel(), np.diff(self.offsets)
+        sources = np.repeat(np.flatnonzero(marked) // self.n_actions, sizes[marked])
+        return sources, self.targets[np.repeat(marked, sizes)]
+
+    def without_noise(self) -> StateGraph | None:
+        """Return the twin in which every pair has its intended outcome, if that is known."""
+        if not self.is_noisy:
+            return self
+        if self.intended is None:
+            return None
+        pairs = self.outcome_pairs()[self.intended]
+        if not np.array_equal(pairs, np.flatnonzero(self.successors != MISSING)):
+            return None
+        return self.with_outcomes(pairs, self.targets[self.intended], np.ones(len(pairs)))
+
     def entity(self, name: str) -> Entity:
         if name not in self.entities:
             raise unknown_name("object", name, self.entities)

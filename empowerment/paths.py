@@ -21,6 +21,30 @@ def reachable(graph: StateGraph, allowed: Bools | None = None) -> Bools:
     return distances(graph, graph.starts, allowed) != UNREACHED
 
 
+def leads_to(graph: StateGraph, goals: Bools, allowed: Bools) -> Bools:
+    """Return the states from which the allowed pairs can reach a goal, the goals included."""
+    sources, targets = graph.edges(allowed)
+    offsets = np.append(0, np.cumsum(np.bincount(targets, minlength=graph.n_states)))
+    backwards = sources[np.argsort(targets, kind="stable")].astype(np.int32)
+    steps, _ = _walk(offsets, backwards, np.ones((graph.n_states, 1), bool), np.flatnonzero(goals))
+    return steps != UNREACHED
+
+
+def components(graph: StateGraph, allowed: Bools | None = None) -> Ints:
+    """Label the states so that those which can reach each other have the same number."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    rows, targets = graph.offsets[:: graph.n_actions], graph.targets
+    if allowed is not None:
+        sources, targets = graph.edges(allowed)
+        rows = np.searchsorted(sources, np.arange(graph.n_states + 1))
+    shape = (graph.n_states, graph.n_states)
+    links = csr_array((np.ones(len(targets)), targets.copy(), rows.astype(targets.dtype)), shape)
+    links.sum_duplicates()  # the search can loop for ever on repeated entries
+    return connected_components(links, connection="strong")[1]
+
+
 def shortest_plan(
     graph: StateGraph, sources: Ints, goals: Bools, allowed: Bools | None = None
 ) -> tuple[list[int], list[int]] | None:
@@ -38,12 +62,16 @@ def shortest_plan(
 
 
 def _search(graph: StateGraph, sources: Ints, allowed: Bools | None) -> tuple[Ints, Ints]:
-    if allowed is None:
-        allowed = graph.allowed_pairs(None)
-    steps = np.full(graph.n_states, UNREACHED, dtype=np.int32)
-    entered_by = np.empty(graph.n_states, dtype=np.int64)
-    first = np.unique(sources).astype(np.int32)
-    _breadth_first(graph.offsets, graph.targets, allowed, first, steps, entered_by)
+    pairs = graph.allowed_pairs(None) if allowed is None else allowed
+    return _walk(graph.offsets, graph.targets, pairs, sources)
+
+
+def _walk(offsets: Ints, targets: Ints, allowed: Bools, sources: Ints) -> tuple[Ints, Ints]:
+    steps = np.full(len(allowed), UNREACHED, dtype=np.int32)
+    entered_by = np.empty(len(allowed), dtype=np.int64)
+    _breadth_first(
+        offsets, targets, allowed, np.unique(sources).astype(np.int32), steps, entered_by
+    )
     return steps, entered_by
 
 

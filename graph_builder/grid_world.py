@@ -1,8 +1,10 @@
 """Turning a grid into a `StateGraph`."""
 
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +15,7 @@ from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.graph import MISSING, OWN, Entity, StateGraph
 from toolscape.empowerment.paths import reachable
 from toolscape.empowerment.progress import progress
-from toolscape.graph_builder.grid_file import AGENT, HOLDING, Grid, Symbol, make_grid
+from toolscape.graph_builder.grid_file import AGENT, HOLDING, Grid, NoiseModel, Symbol, make_grid
 from toolscape.graph_builder.grid_rules import (
     FIRST_SWING,
     STAY,
@@ -23,7 +25,7 @@ from toolscape.graph_builder.grid_rules import (
     swing_mishaps,
 )
 from toolscape.graph_builder.maps import COLOURS, Map, Sprite, Tile, cell_name
-from toolscape.graph_builder.scope import MAX_STATES, Scope
+from toolscape.graph_builder.scope import Scope
 from toolscape.graph_builder.state_names import START, read_values
 
 _STATES_PER_CALL = 16_384
@@ -39,20 +41,30 @@ def build_grid(grid: Grid, scope: Scope) -> StateGraph:
     return graph if (kept := reachable(graph)).all() else graph.take(np.flatnonzero(kept))
 
 
-def noise_variants(
-    graph: StateGraph, tool: str, levels: Iterable[float], model: str | None
-) -> tuple[str, Iterator[StateGraph]]:
-    """Return the noise model used, and the grid world `graph` with `tool` at each noise level."""
-    if "grid" not in graph.meta:
-        raise ToolscapeError("Only the tools of a grid world have a noise level that can be set.")
-    grid = make_grid(graph.meta["grid"], "The stored grid")
-    if tool not in graph.tools:
-        raise unknown_name("tool", tool, graph.tools)
-    symbol = grid.tools[graph.tools.index(tool)].symbol
-    symbol = symbol.model_copy(update={"noise_model": model or symbol.noise_model})
-    calm = _build_without_noise(grid, Scope(max(MAX_STATES, graph.n_states)))
-    variants = (_add_noise(calm, {tool: symbol.model_copy(update={"noise": x})}) for x in levels)
-    return symbol.noise_model, variants
+class NoiseDial:
+    """A stored grid world with one tool's noise set to any level, on the same states."""
+
+    def __init__(self, meta: Mapping[str, Any], tool: str, model: str | None) -> None:
+        if "grid" not in meta:
+            raise ToolscapeError("Only the tools of a grid world have a noise level to set.")
+        self._grid, self._tool = make_grid(meta["grid"], "The stored grid"), tool
+        tools = {thing.name: thing.symbol for thing in self._grid.tools}
+        if tool not in tools:
+            raise unknown_name("tool", tool, tools)
+        self._symbol, self.model = tools[tool], model or tools[tool].noise_model
+        if self.model not in get_args(NoiseModel):
+            raise unknown_name("noise model", self.model, get_args(NoiseModel))
+
+    def at(self, noise: float) -> StateGraph:
+        if not 0 <= noise <= 1:
+            raise ToolscapeError(f"A noise level must be from 0 to 1, not {noise}.")
+        symbol = self._symbol.model_copy(update={"noise": noise, "noise_model": self.model})
+        return _add_noise(self._calm, {self._tool: symbol})
+
+    @cached_property
+    def _calm(self) -> StateGraph:
+        # The world has been built once, so it is within whatever limit was set then.
+        return _build_without_noise(self._grid, Scope(sys.maxsize))
 
 
 def _build_without_noise(grid: Grid, scope: Scope) -> StateGraph:
@@ -66,7 +78,7 @@ def _build_without_noise(grid: Grid, scope: Scope) -> StateGraph:
     entities = _entities(rules, states)
     meta: dict[str, Any] = {
         "map": _draw(rules, entities),
-        "notes": [grid.about] if grid.about else [],
+        "about": grid.about,
         "grid": grid.settings,
         "noisy_tools": [tool.name for tool in grid.tools if tool.symbol.noise],
     }

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,19 +27,26 @@ if TYPE_CHECKING:
     World = str | os.PathLike[str] | StateGraph | gymnasium.Env[Any, Any] | networkx.Graph
 
 GYM = "gym:"
-FROM_PYTHON = "python"
+BUILT_IN_PREFIX = "built-in:"
 
 
 @dataclass(frozen=True)
 class Source:
-    name: str
-    origin: str
-    """A file's full path, `gym:ID`, `built-in:NAME` or `python`."""
-    fingerprint: str
-    """Changes when the file or the graph does."""
+    """Nothing is read or built until it is asked for."""
+
+    stem: str | None
+    origin: str | None
+    """A file's full path, `gym:ID` or `built-in:NAME`. A Python object has none, and no stem."""
+    options: Mapping[str, Any]
+    seed: int | None
     build: Callable[[Scope], StateGraph]
-    options: Mapping[str, Any] = field(default_factory=dict)
-    seed: int | None = None
+    digest: Callable[[Scope], str]
+    """Changes when the file or the object does."""
+
+    def name(self, scope: Scope) -> str:
+        if self.stem is None:
+            return f"graph-{self.digest(scope)[:8]}"
+        return variant_name(self.stem, self.options, self.seed)
 
 
 def build_graph(
@@ -53,35 +60,37 @@ def build_graph(
     `describe(env)` returns a dict, `tool_of=owner`, where `owner(entities, action)` returns a
     tool's name or None, and `objects`, the entities that are acted on.
     """
-    if not isinstance(world, str | os.PathLike):
-        return builders.from_object(world, options, seed, Scope(max_states))
     source = find_source(world, options, seed)
     if source is None:
-        raise unknown_name("world", str(world), BUILT_IN)
+        raise unknown_world(str(world), BUILT_IN)
     return source.build(Scope(max_states))
 
 
-def find_source(
-    world: World, options: Mapping[str, Any], seed: int | None, max_states: int = MAX_STATES
-) -> Source | None:
+def find_source(world: World, options: Mapping[str, Any], seed: int | None) -> Source | None:
     """Return the source, or None for a name that only a store could know."""
     if not isinstance(world, str | os.PathLike):
-        graph = builders.from_object(world, options, seed, Scope(max_states))
-        digest = _graph_digest(graph)
-        return Source(f"graph-{digest[:8]}", FROM_PYTHON, digest, lambda _: graph, seed=seed)
+        built = cache(partial(builders.from_object, world, options, seed))
+        return Source(None, None, options, seed, built, cache(lambda s: _graph_digest(built(s))))
     text = os.fspath(world)
     if text.startswith(GYM):
-        stem, origin, digest = text, text, ""
         build = partial(builders.from_gym_id, text.removeprefix(GYM), options, seed)
-    elif (path := BUILT_IN.get(text, Path(text).expanduser())).suffix.lower() in builders.SUFFIXES:
-        built_in = text in BUILT_IN
-        stem = text if built_in else path.stem
-        origin = f"built-in:{text}" if built_in else str(path.resolve())
-        digest = file_digest(path)
-        build = partial(builders.from_file, path, options, seed)
-    else:
+        return Source(text, text, options, seed, build, lambda _: "")
+    path = BUILT_IN.get(text, Path(text).expanduser())
+    if path.suffix.lower() not in builders.SUFFIXES:
         return None
-    return Source(variant_name(stem, options, seed), origin, digest, build, options, seed)
+    stem, origin = (
+        (text, BUILT_IN_PREFIX + text) if text in BUILT_IN else (path.stem, path.resolve())
+    )
+    build = partial(builders.from_file, path, options, seed)
+    return Source(stem, str(origin), options, seed, build, lambda _: file_digest(path))
+
+
+def unknown_world(text: str, known: Collection[str], kind: str = "world") -> ToolscapeError:
+    if Path(text).is_file():
+        return ToolscapeError(
+            f"{text} is not a world: those end in {', '.join(builders.SUFFIXES)}."
+        )
+    return unknown_name(kind, text, known)
 
 
 def variant_name(stem: str, options: Mapping[str, Any], seed: int | None) -> str:

@@ -1,0 +1,3 @@
+from toolscape.cli import main
+
+main()

@@ -1,0 +1,188 @@
+"""A world's results: read from the store where they are there, else computed and then stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from toolscape.empowerment.channel import MAX_HORIZON, Channel
+from toolscape.empowerment.errors import unknown_name
+from toolscape.empowerment.graph import BODY
+from toolscape.empowerment.results import NO_HORIZON, WHOLE_STATE, Landscape, Result, target_name
+from toolscape.empowerment.selection import MEASURES, pareto
+from toolscape.opening import OpenWorld, log
+
+if TYPE_CHECKING:
+    from toolscape.empowerment.arrays import Bools
+    from toolscape.empowerment.graph import StateGraph
+    from toolscape.empowerment.study import Study
+
+Target = tuple[str, ...]
+"""The objects that a sensor sees together; none for the whole state."""
+
+NOISE_LEVELS = (0.0, 0.25, 0.5, 0.75, 1.0)
+_HORIZON_WITHOUT_TOOLS = 3
+
+
+def read_target(objects: str | Sequence[str] | None, entities: Sequence[str]) -> Target:
+    """Accept a list of entities or a target's own name: `can`, `boulder+door` or `state`."""
+    target: list[str] = []
+    for name in [objects] if isinstance(objects, str) else objects or ():
+        if name == WHOLE_STATE and name not in entities:
+            return ()
+        parts = [name] if name in entities else name.split("+")
+        if not set(parts) <= set(entities):
+            raise unknown_name("object", name, entities or [WHOLE_STATE])
+        target += parts
+    return tuple(sorted(set(target)))
+
+
+class Analysis:
+    """Results over the whole world are stored by `save`; those over a slice or a state are not."""
+
+    def __init__(
+        self,
+        world: OpenWorld,
+        *,
+        where: Mapping[str, Any] | None = None,
+        state: str | None = None,
+        steps: int | None = None,
+        estimate: bool = False,
+    ) -> None:
+        """From a `state`, only what is within `steps` of it is read."""
+        self.world, self._estimate = world, estimate
+        self._where, self._state, self._steps = where, state, steps
+        self._is_whole = not where and state is None
+        about = world.stored.about
+        self.entities: list[str] = list(about["entities"])
+        self.tools: list[str] = [*about["tools"], BODY]
+        self.targets: list[Target] = [(name,) for name in about["objects"]] or [()]
+        self._known = world.store.results(world.stored) if self._is_whole else []
+        self._new: list[Result] = []
+        self._landscapes: list[Landscape] = []
+        self._studies: dict[Target, Study] = {}
+
+    def name(self, target: Target) -> str:
+        return target_name(target, self.entities)
+
+    def study(self, target: Target) -> Study:
+        from toolscape.empowerment.study import Study  # stored results need no kernel
+
+        if target not in self._studies:
+            self._studies[target] = Study(
+                self._part[0], target, self._part[1], estimate=self._estimate
+            )
+        return self._studies[target]
+
+    def results(self, measure: str, target: Target, horizon: int = NO_HORIZON) -> list[Result]:
+        """Return one measure for every tool, and the body where that applies."""
+        if measure in ("latency", "discovery"):
+            horizon = NO_HORIZON
+        found = self.known(measure, target, horizon)
+        if not found and (measure != "discovery" or len(self.tools + self.targets) > 2):
+            found = self._compute(measure, target, horizon)
+            self.add(found)
+        order = {tool: place for place, tool in enumerate(self.tools)}
+        return sorted(found, key=lambda result: order.get(result.tool, -1))
+
+    def curve(
+        self, tool: str, target: Target, horizon: int, levels: Sequence[float], model: str | None
+    ) -> list[Result]:
+        """Return a grid tool's mean empowerment at each noise level."""
+        from toolscape.empowerment.averages import average_empowerment
+        from toolscape.graph_builder.grid_world import NoiseDial
+
+        dial = NoiseDial(self.world.stored.about["meta"], tool, model)
+        known = self.known("curve", target, horizon)
+        points = {r.noise: r for r in known if (r.tool, r.kind) == (tool, dial.model)}
+        for noise in sorted(set(map(float, levels)) - points.keys()):
+            graph = dial.at(noise)
+            every = np.ones(graph.n_states, dtype=bool)
+            found = average_empowerment(
+                Channel.of(graph, target, tool), horizon, every, estimate=self._estimate
+            )
+            points[noise] = Result(
+                "curve",
+                tool,
+                self.name(target),
+                horizon,
+                found.value,
+                lower=found.lower,
+                upper=found.upper,
+                noise=noise,
+                kind=dial.model,
+                estimate=found.estimate,
+                method=found.method,
+            )
+            self.add([points[noise]])
+        return [points[noise] for noise in sorted(set(levels))]
+
+    def known(self, measure: str, target: Target, horizon: int | None = None) -> list[Result]:
+        return [
+            result
+            for result in self._known
+            if (result.measure, result.object) == (measure, self.name(target))
+            and horizon in (None, result.horizon)
+        ]
+
+    def stored_targets(self, horizon: int) -> list[Target]:
+        found = (r for r in self._known if (r.measure, r.horizon) == ("empowerment", horizon))
+        names = dict.fromkeys(r.object for r in found if not r.object.startswith("("))
+        return [read_target(name, self.entities) for name in names]
+
+    def add(self, results: Sequence[Result]) -> None:
+        self._known += results
+        self._new += results
+
+    def horizon(self, given: int | None, targets: Sequence[Target]) -> int:
+        """Return the given horizon, else the longest stored, else the first at which all tools matter."""
+        if given is not None:
+            return int(given)
+        if stored := [r.horizon for target in targets for r in self.known("empowerment", target)]:
+            horizon, why = max(stored), "the longest that is stored"
+        elif firsts := [r.value for t in targets for r in self.results("discovery", t) if r.value]:
+            horizon, why = (
+                min(int(max(firsts)), MAX_HORIZON),
+                "the first at which every useful tool matters",
+            )
+        else:
+            horizon, why = _HORIZON_WITHOUT_TOOLS, "since no tool suggests one"
+        log.info("Using horizon %d, %s. Choose another with --horizon.", horizon, why)
+        return horizon
+
+    def save(self) -> None:
+        if self._is_whole and self._new:
+            self.world.store.save_results(self.world.stored, self._new, self._landscapes)
+            self._new, self._landscapes = [], []
+
+    @cached_property
+    def _part(self) -> tuple[StateGraph, Bools]:
+        from toolscape.states import ChosenStates, slice_of
+
+        if self._state is None:
+            return self.world.graph, slice_of(self.world.graph, self._where)
+        graph, numbers, _ = ChosenStates(self.world, [self._state]).around(self._steps)
+        return graph, np.arange(graph.n_states) == numbers[0]
+
+    def _compute(self, measure: str, target: Target, horizon: int) -> list[Result]:
+        if measure == "pareto":
+            found = [r for m in MEASURES for r in self.results(m, target, horizon)]
+            return pareto(found + self.results("persistence", target))
+        study = self.study(target)
+        if measure == "discovery":
+            from toolscape.empowerment.discovery import discover
+
+            return discover(study)
+        per_tool: dict[str, Callable[[str], Result]] = {
+            "empowerment": lambda tool: study.empowerment(tool, horizon),
+            "reliability": lambda tool: study.reliability(tool, horizon),
+            "persistence": lambda tool: study.persistence(tool, horizon),
+            "latency": study.latency,
+        }
+        results = [per_tool[measure](tool) for tool in self.tools]
+        if measure in ("empowerment", "latency"):
+            self._landscapes += [study.landscape(tool, horizon) for tool in self.tools]
+        return results

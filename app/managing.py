@@ -1,0 +1,70 @@
+"""The calls that list, build, delete and copy worlds."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Unpack
+
+from toolscape.empowerment.errors import ToolscapeError
+from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.kg.schema import StoredWorld
+from toolscape.kg.store import Location, Store
+from toolscape.opening import WorldOptions, log, open_world
+from toolscape.rows import Rows
+
+if TYPE_CHECKING:
+    from toolscape.empowerment.graph import StateGraph
+    from toolscape.graph_builder.sources import World
+
+_COLUMNS = ("world", "states", "transitions")
+
+
+def worlds(*, store: Location = None) -> Rows:
+    """List the stored worlds."""
+    with Store(store) as opened:
+        sizes = opened.sizes()
+    log.info("Built in: %s.", ", ".join(BUILT_IN))
+    return Rows(_COLUMNS, [(name, *size) for name, size in sizes.items()])
+
+
+def build(world: World, **settings: Unpack[WorldOptions]) -> Rows:
+    """Build a world and store it, unless the store has it already."""
+    with open_world(world, **settings) as opened:
+        return _row(opened.stored)
+
+
+def load_graph(world: World, **settings: Unpack[WorldOptions]) -> StateGraph:
+    """Return a world's graph as the store has it."""
+    with open_world(world, **settings) as opened:
+        return opened.graph
+
+
+def delete(world: World, **settings: Unpack[WorldOptions]) -> Rows:
+    """Remove a world, with all its results, from the store."""
+    with open_world(world, **settings) as opened:
+        stored = opened.must_be_stored()
+        opened.store.delete_world(stored.name)
+        return _row(stored)
+
+
+def copy(world: World, to: Location, **settings: Unpack[WorldOptions]) -> Rows:
+    """Copy a world with its results to another store. `replace` applies to that store."""
+    may_replace = settings.pop("replace", False)
+    with open_world(world, **settings) as opened, Store(to) as destination:
+        stored, origin = opened.stored, opened.store
+        if not may_replace and destination.world(stored.name):
+            raise ToolscapeError(
+                f"{destination.backend.location} already has a world named {stored.name!r}. "
+                "Replace it with --replace."
+            )
+        results, landscapes = origin.results(stored), origin.landscapes(stored)
+        graph = opened.graph
+        origin.backend.release()
+        return _row(
+            destination.save_world(
+                graph, stored, may_replace=may_replace, results=results, landscapes=landscapes
+            )
+        )
+
+
+def _row(world: StoredWorld) -> Rows:
+    return Rows(_COLUMNS, [(world.name, world.states, world.transitions)])

@@ -1,0 +1,100 @@
+"""The `measure` call: empowerment or latency, state by state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from toolscape.analysis import read_target
+from toolscape.empowerment.arrays import Floats, Ints
+from toolscape.empowerment.channel import Channel, Values, check_horizon
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.graph import StateGraph
+from toolscape.empowerment.measures import TOLERANCE, empowerment_values, latency_values
+from toolscape.empowerment.results import NO_HORIZON, Landscape, target_name
+from toolscape.opening import WorldOptions, open_world, with_completeness
+from toolscape.rows import Rows
+from toolscape.states import ChosenStates, slice_of
+
+if TYPE_CHECKING:
+    from toolscape.graph_builder.sources import World
+
+_FIRST_SEARCH_STEPS = 8
+
+
+def measure(
+    world: World,
+    horizon: int | None = None,
+    *,
+    tool: str | None = None,
+    objects: str | Sequence[str] = (),
+    states: str | Sequence[str] = (),
+    where: Mapping[str, Any] | None = None,
+    measure: str = "empowerment",
+    tolerance: float = TOLERANCE,
+    estimate: bool = False,
+    local: bool = False,
+    **settings: Unpack[WorldOptions],
+) -> Rows:
+    """Return `state, value` for every state, for a slice (`where`) or for chosen `states`.
+
+    Values for every state are stored as properties. For chosen states only the part of the world
+    that they reach is read or, with `local`, explored without storing anything. Noisy worlds add
+    `lower, upper, estimate`.
+    """
+    states = [states] if isinstance(states, str) else states
+    if measure not in ("empowerment", "latency"):
+        raise unknown_name("measure", measure, ("empowerment", "latency"))
+    if measure == "latency":
+        horizon = NO_HORIZON
+    elif horizon is None:
+        raise ToolscapeError("Empowerment needs a horizon. Give one with --horizon.")
+    else:
+        check_horizon(horizon)
+    if (states and where) or (local and not states):
+        raise ToolscapeError("--where goes without --state, and --local only with it.")
+
+    def values_of(graph: StateGraph, numbers: Ints | None) -> Values:
+        channel = Channel.of(graph, read_target(objects, list(graph.entities)), tool)
+        if horizon == NO_HORIZON:
+            return latency_values(channel, numbers)
+        return empowerment_values(channel, horizon, numbers, tolerance=tolerance, estimate=estimate)
+
+    with open_world(world, **settings) as opened:
+        if states:
+            chosen = ChosenStates(opened, states, local=local)
+            steps = horizon or _FIRST_SEARCH_STEPS
+            while True:
+                graph, numbers, is_closed = chosen.around(steps)
+                values = values_of(graph, numbers)
+                if horizon or is_closed or (values.value <= steps).all():
+                    break
+                steps *= 4
+            if chosen.is_local:
+                return _rows(graph, numbers, values, graph.is_noisy)
+        else:
+            graph = opened.graph
+            numbers = np.flatnonzero(slice_of(graph, where)) if where else np.arange(graph.n_states)
+            values = values_of(graph, numbers if where else None)
+            if not where and tolerance <= TOLERANCE:
+                target = target_name(
+                    read_target(objects, list(graph.entities)), list(graph.entities)
+                )
+                marked = bool(values.estimate.any())
+                landscape = Landscape(measure, tool, target, horizon, values.value, marked)
+                opened.store.save_results(opened.stored, [], [landscape])
+        rows = _rows(graph, numbers, values, opened.stored.about["noisy"])
+        return with_completeness(rows, opened.stored)
+
+
+def _rows(graph: StateGraph, numbers: Ints, values: Values, is_noisy: bool) -> Rows:
+    def listed(column: Floats) -> list[float | None]:
+        return np.where(np.isinf(column), None, column).tolist()  # type: ignore[call-overload]
+
+    columns = {"state": graph.state_names.take(numbers).to_pylist(), "value": listed(values.value)}
+    if is_noisy:
+        columns |= {"lower": listed(values.lower), "upper": listed(values.upper)}
+        columns["estimate"] = values.estimate.tolist()
+    return Rows(list(columns), zip(*columns.values(), strict=True))

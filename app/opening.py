@@ -1,0 +1,158 @@
+"""From a WORLD argument to a stored world, which is built first if need be."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.graph import StateGraph
+from toolscape.graph_builder import sources
+from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.graph_builder.scope import MAX_STATES, Scope
+from toolscape.kg.schema import FROM_PYTHON, StoredWorld
+from toolscape.kg.store import Location, Store
+from toolscape.rows import Rows
+
+if TYPE_CHECKING:
+    from toolscape.graph_builder.sources import World
+
+log = logging.getLogger("toolscape")
+
+
+class WorldOptions(TypedDict, total=False):
+    """The keywords that every call with a world takes."""
+
+    store: Location
+    """A folder or a `bolt://` URI."""
+    options: Mapping[str, Any]
+    """For the world itself, such as `{"map_name": "8x8"}`."""
+    seed: int | None
+    name: str | None
+    """The name in the store. By default the world's own, with its options and seed."""
+    replace: bool
+    """Build the world again, in place of whatever has its name."""
+    max_states: int
+
+
+class OpenWorld:
+    """A world and its store. Nothing is built or read until it is needed."""
+
+    def __init__(self, store: Store, world: World, settings: WorldOptions) -> None:
+        self.store = store
+        self.scope = Scope(settings.get("max_states", MAX_STATES))
+        self._replace, self._name = settings.get("replace", False), settings.get("name")
+        self._built: StateGraph | None = None
+        if self._name is not None and not self._name.strip():
+            raise ToolscapeError("A world's name cannot be empty.")
+        options, seed = settings.get("options") or {}, settings.get("seed")
+        self.source = sources.find_source(world, options, seed)
+        self._by_name: StoredWorld | None = None
+        if isinstance(world, str | os.PathLike):
+            self._look_up(sources.variant_name(os.fspath(world), options, seed))
+
+    @cached_property
+    def name(self) -> str:
+        if self._by_name:
+            return self._by_name.name
+        assert self.source
+        return self._name or self.source.name(self.scope)
+
+    @cached_property
+    def stored(self) -> StoredWorld:
+        """The world as the store has it, once it is up to date."""
+        if self._by_name:
+            return self._by_name
+        assert self.source
+        wanted = StoredWorld(
+            name=self.name,
+            source=self.source.origin or FROM_PYTHON,
+            options=sources.to_json(self.source.options),
+            fingerprint=self.source.digest(self.scope),
+            seed=self.source.seed,
+        )
+        if (old := self.store.world(self.name)) and not self._replace:
+            if old.is_same_as(wanted):
+                return old
+            old.check_replaceable_by(wanted)
+        self.store.backend.release()
+        graph = self.source.build(self.scope)
+        stored = self.store.save_world(graph, wanted, may_replace=self._replace)
+        self._built = graph
+        log.info(
+            "%s %s: %s states.", "Rebuilt" if old else "Stored", self.name, f"{graph.n_states:,}"
+        )
+        return stored
+
+    @cached_property
+    def graph(self) -> StateGraph:
+        stored = self.stored
+        return self._built or self.store.load_graph(stored)
+
+    def must_be_stored(self) -> StoredWorld:
+        """Return the stored world of this name, without building anything."""
+        if stored := self.store.world(self.name):
+            return stored
+        raise sources.unknown_world(self.name, self.store.sizes(), "stored world")
+
+    def _look_up(self, text: str) -> None:
+        """Take `text` as a stored name, unless it names the very source of that world."""
+        stored = self.store.world(text)
+        if stored is None:
+            if self.source is None:
+                raise sources.unknown_world(text, sorted({*self.store.sizes(), *BUILT_IN}))
+            return
+        if self.source and (self.source.origin == stored.source or Path(text).is_file()):
+            return
+        if not self._replace and self._name in (None, text):
+            self._by_name = stored
+            path = Path(stored.source)
+            if (
+                path.is_absolute()
+                and path.is_file()
+                and sources.file_digest(path) != stored.fingerprint
+            ):
+                log.warning(
+                    "%s has changed since %s was stored. Name the file to rebuild it.", path, text
+                )
+        elif text not in BUILT_IN:
+            origin = stored.source.removeprefix(sources.BUILT_IN_PREFIX)
+            self.source = sources.find_source(origin, json.loads(stored.options), stored.seed)
+            self._name = self._name or text
+            if self.source is None:
+                raise ToolscapeError(
+                    f"{text!r} came from Python, so only Python can build it again."
+                )
+
+
+@contextmanager
+def open_world(world: World, **settings: Unpack[WorldOptions]) -> Iterator[OpenWorld]:
+    for key in settings.keys() - WorldOptions.__annotations__.keys():
+        raise TypeError(
+            f"Unexpected keyword {key!r}. Pass a world's own as options={{{key!r}: ...}}."
+        )
+    with Store(settings.get("store")) as store:
+        yield OpenWorld(store, world, settings)
+
+
+def incompleteness(world: StoredWorld) -> str | None:
+    """Say how complete the graph is, unless every pair was observed."""
+    if (share := world.about["completeness"]) == 1:
+        return None
+    return (
+        f"{min(share, 0.999):.1%} of this graph's state-action pairs were observed. "
+        "Plans that can meet any other do not count."
+    )
+
+
+def with_completeness(rows: Rows, world: StoredWorld) -> Rows:
+    if not (note := incompleteness(world)):
+        return rows
+    log.info("%s", note)
+    return rows.with_column("completeness", world.about["completeness"])

@@ -1,0 +1,107 @@
+"""The `query` call: named queries, or any Cypher."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from toolscape.analysis import read_target
+from toolscape.cypher import library
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.graph import BODY
+from toolscape.empowerment.results import target_name
+from toolscape.kg.schema import StoredWorld
+from toolscape.kg.store import Location, Store
+from toolscape.opening import OpenWorld, log
+from toolscape.rows import Rows
+
+
+def queries() -> Rows:
+    """List the named queries, with their parameters and any defaults."""
+
+    def row(name: str) -> tuple[str, str, str]:
+        named = library.load(name)
+        parameters = (k if v is None else f"[{k}]" for k, v in named.parameters.items())
+        return name, " ".join(parameters), named.summary
+
+    return Rows(("name", "parameters", "summary"), map(row, library.names()))
+
+
+def query(
+    name_or_cypher: str,
+    *,
+    world: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    write: bool = False,
+    store: Location = None,
+) -> Rows:
+    """Run a named query or any Cypher on all stored worlds. `world` only binds `$world`.
+
+    A query can change nothing unless `write` is true.
+    """
+    given = {
+        k: v.tolist() if isinstance(v, np.generic | np.ndarray) else v
+        for k, v in (params or {}).items()
+    }
+    if world is not None:
+        given["world"] = world
+    with Store(store) as opened:
+        text = name_or_cypher
+        if library.is_name(text):
+            text, given = _bind(opened, library.load(text, opened.backend.dialect), given)
+        rows = Rows(*opened.backend.query(text, given, write))
+    if not rows and library.is_name(name_or_cypher):
+        log.info("No rows. Measures are there to query once `toolscape analyze` has stored them.")
+    return rows
+
+
+def _bind(store: Store, named: library.Query, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Check what a named query is given against the world, so that a slip is no empty answer."""
+    if "world" not in named.parameters:
+        return named.bind(given)
+    if "world" not in given and len(names := list(store.sizes())) == 1:
+        given["world"] = names[0]
+    text, values = named.bind(given)
+    opened = OpenWorld(store, values["world"], {})
+    world = opened.stored = opened.must_be_stored()
+    values["world"] = world.name
+    entities, tools = world.about["entities"], [*world.about["tools"], BODY]
+    if values.get("tool") and values["tool"] not in tools:
+        raise unknown_name("tool", values["tool"], tools)
+    if values.get("object"):
+        target = read_target(values["object"], list(entities))
+        values["object"] = target_name(target, list(entities))
+        if "[$sensor]" in text:
+            if len(target) > 1:
+                raise ToolscapeError(f"Query {named.name} takes one object at a time.")
+            values["sensor"] = entities[target[0]] if target else "id"
+    if "[$landscape]" in text:
+        values["landscape"] = _landscape_property(store, world, values)
+    if "state" in values:
+        from toolscape.states import find_states
+
+        values["state"] = find_states(opened, [values["state"]])[0]["name"]
+    return text, values
+
+
+def _landscape_property(store: Store, world: StoredWorld, values: dict[str, Any]) -> str:
+    """Return the stored landscape that fits what is given; an exact one before an estimate."""
+    stored = [row for row in store.landscape_records(world) if row["measure"] == "empowerment"]
+    fitting = [
+        row
+        for row in sorted(stored, key=lambda row: row["estimate"])
+        if all(values[key] in (row[key], "", 0) for key in ("tool", "object", "horizon"))
+    ]
+    choices = sorted(
+        {f"tool={r['tool'] or ''} object={r['object']} horizon={r['horizon']}" for r in fitting}
+    )
+    if not values["tool"] and any(row["tool"] is None for row in fitting):
+        fitting = [row for row in fitting if row["tool"] is None]
+    if not fitting:
+        raise ToolscapeError(
+            f"World {world.name!r} has no such empowerment stored yet. Run toolscape analyze or "
+            "toolscape measure with that horizon first."
+        )
+    if len({(row["tool"], row["object"], row["horizon"]) for row in fitting}) > 1:
+        raise ToolscapeError(f"Choose with --param among: {'; '.join(choices)}.")
+    return str(fitting[0]["property"])

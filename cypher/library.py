@@ -1,0 +1,76 @@
+"""The named queries.
+
+A query is `NAME.cypher` or, where the databases differ, `neo4j/NAME.cypher` and
+`embedded/NAME.cypher`. Its first comment is its summary. A comment such as
+`// $horizon integer = 0: all horizons` declares a parameter, with any default in JSON.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+
+_FOLDER = Path(__file__).parent
+_PARAMETER = re.compile(r"^// \$(\w+) (text|integer)(?: = (\S+))?:", re.MULTILINE)
+# Cypher takes no parameter as a path's length, so these two forms are written out.
+_PATH_BOUND = re.compile(r"(?<=\.\.|\d,)\$(\w+)")
+_REPEAT = re.compile(r"^// repeat \$(\w+) times\n(.*?)^// end\n", re.MULTILINE | re.DOTALL)
+MOST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Query:
+    name: str
+    text: str
+
+    @property
+    def summary(self) -> str:
+        return self.text.splitlines()[0].removeprefix("// ")
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Each parameter's default, or None if it is required."""
+        return {n: json.loads(d) if d else None for n, _, d in _PARAMETER.findall(self.text)}
+
+    def bind(self, given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+        """Return the text to run, and every parameter with its declared type."""
+        for name in given.keys() - self.parameters.keys() - {"world"}:
+            raise unknown_name(f"parameter of {self.name}", name, self.parameters)
+        values: dict[str, Any] = {}
+        for name, kind, _ in _PARAMETER.findall(self.text):
+            value = given.get(name, self.parameters[name])
+            if value is None:
+                how = "--world NAME" if name == "world" else f"--param {name}=VALUE"
+                raise ToolscapeError(f"Query {self.name} needs ${name}. Give it with {how}.")
+            if kind == "integer" and not re.fullmatch(r"[0-9]{1,18}", str(value)):
+                raise ToolscapeError(f"${name} must be a whole number, not {value!r}.")
+            values[name] = int(value) if kind == "integer" else str(value)
+
+        def steps(name: str) -> int:
+            if not 1 <= values[name] <= MOST_STEPS:
+                raise ToolscapeError(f"${name} must be from 1 to {MOST_STEPS}, not {values[name]}.")
+            return int(values[name])
+
+        text = _PATH_BOUND.sub(lambda found: str(steps(found[1])), self.text)
+        return _REPEAT.sub(lambda found: found[2] * steps(found[1]), text), values
+
+
+def is_name(text: str) -> bool:
+    """Whether `text` is meant as a query's name rather than as Cypher."""
+    return re.fullmatch(r"[a-z0-9_-]+", text) is not None
+
+
+def names() -> list[str]:
+    return sorted({path.stem for path in _FOLDER.glob("**/*.cypher")})
+
+
+def load(name: str, dialect: str = "neo4j") -> Query:
+    if name not in names():
+        raise unknown_name("query", name, names())
+    shared = _FOLDER / f"{name}.cypher"
+    path = shared if shared.exists() else _FOLDER / dialect / shared.name
+    return Query(name, path.read_text("utf-8"))

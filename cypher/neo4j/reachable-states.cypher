@@ -1,0 +1,10 @@
+// The other states that can be reached from one state, nearest first.
+// $world text: the world
+// $state text: the state's name
+// $steps integer = 3: the most steps
+MATCH (s:State {world: $world, name: $state})
+MATCH path = SHORTEST 1 (s)-[:TRANSITION]->{1,$steps}(u)
+WITH s, u, length(path) AS steps
+WHERE u <> s
+RETURN u.name AS state, steps
+ORDER BY steps, state

@@ -1,0 +1,16 @@
+// A shortest plan that changes an object, with the chance that it goes as listed.
+// $world text: the world
+// $state text: the state's name
+// $object text: an entity, or "state" for the whole state; toolscape turns it into $sensor,
+//   the name of its State property
+// $tool text = "": whose pairs may be used besides the agent's own, or "" for all
+// $steps integer = 30: the longest plan to look for
+MATCH (s:State {world: $world, name: $state})
+MATCH path = SHORTEST 1 (s) (
+  (a)-[t:TRANSITION]->()
+  WHERE a[$sensor] = s[$sensor] AND (t.tool IS NULL OR $tool IN ['', t.tool])
+){1,$steps} (u WHERE u[$sensor] <> s[$sensor])
+RETURN [step IN t | step.action] AS plan, length(path) AS steps, u.name AS reaches,
+       reduce(chance = 1.0, step IN t | chance * step.probability) AS probability
+ORDER BY steps, reaches
+LIMIT 1

@@ -1,0 +1,81 @@
+"""Which things are tools, and the horizon at which each first matters."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from toolscape.empowerment.channel import MAX_HORIZON, Channel
+from toolscape.empowerment.errors import LimitError
+from toolscape.empowerment.gain import changes_anything
+from toolscape.empowerment.graph import BODY, MISSING
+from toolscape.empowerment.measures import latency_values
+from toolscape.empowerment.results import Result
+from toolscape.empowerment.study import Study
+
+# How many horizons are tried, from the first at which there is any control.
+_HORIZONS_TRIED = 16
+_NOISY_HORIZONS_TRIED = 4
+
+
+def discover(study: Study) -> list[Result]:
+    """Return a result for each candidate; its value is the first horizon with gain, if any.
+
+    The candidates are the world's tools. Where it names none, they are its other objects.
+    """
+    graph = study.graph
+    if graph.tools:
+        return [_declared(study, tool) for tool in graph.tools]
+    walker = graph.meta.get("map", {}).get("position", "agent")
+    others = [name for name in graph.objects if name not in (*study.objects, walker, BODY)]
+    return [_inferred(study, name) for name in others] if study.objects else []
+
+
+def _declared(study: Study, tool: str) -> Result:
+    nothing = Result("discovery", tool, study.target, kind="declared")
+    latencies = study.latencies(tool).take(study.over)
+    if not np.isfinite(latencies.value).any() or not changes_anything(study.graph, tool):
+        return replace(nothing, estimate=bool(latencies.estimate.any()))
+    first = int(latencies.value.min())
+    span = _NOISY_HORIZONS_TRIED if study.channel(tool).is_noisy else _HORIZONS_TRIED
+    # Where the tool gives control before the body has any, that horizon surely has gain.
+    sure = study.latencies(tool).value[study.sooner_than_body(tool)].min(initial=np.inf)
+    tried = first - 1
+    try:
+        while tried + 1 < min(first + span, sure, MAX_HORIZON + 1):
+            if study.has_gain(tool, tried + 1):
+                sure = tried + 1
+            else:
+                tried += 1
+    except LimitError:
+        pass
+    result = replace(nothing, value=float(sure) if np.isfinite(sure) else None)
+    if sure > tried + 1:
+        return replace(result, estimate=True, method=f"searched up to horizon {tried}")
+    latency = study.latency(tool)
+    return replace(result, estimate=latency.estimate, method=latency.method)
+
+
+def _inferred(study: Study, name: str) -> Result:
+    """An object is a tool if control of the target is lost when that object is left alone."""
+    graph, channel = study.graph, study.channel(BODY)
+    nothing = Result("discovery", name, study.target, kind="inferred")
+    judged = study.over.copy()
+    if study.over[graph.starts].any():
+        judged &= np.isin(np.arange(graph.n_states), graph.starts)
+    if not np.isfinite(study.latencies(BODY).value[judged]).any():
+        return nothing
+    codes, pairs = graph.entity(name).codes, graph.outcome_pairs()
+    sources = pairs // graph.n_actions
+    handles = (codes[sources] != codes[graph.targets]) & (
+        channel.sensor[sources] == channel.sensor[graph.targets]
+    )
+    successors = channel.successors.copy()
+    successors.ravel()[pairs[handles]] = MISSING
+    without = latency_values(replace(channel, successors=successors))
+    needed = study.latencies(BODY).value[judged & np.isinf(without.value)].min(initial=np.inf)
+    # What only a clock or chance changes cannot be used.
+    if np.isinf(needed) or np.isinf(latency_values(Channel.of(graph, [name])).value).all():
+        return nothing
+    estimate = bool(without.estimate[judged].any())
+    method = "search limit or observed counts" if estimate else nothing.method
+    return replace(nothing, value=float(needed), estimate=estimate, method=method)

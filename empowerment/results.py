@@ -1,0 +1,72 @@
+"""What an analysis finds: the records that are stored, selected from and reported."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from toolscape.empowerment.arrays import Floats
+
+WHOLE_STATE = "state"
+"""The target's name when the sensor sees the whole state."""
+NO_HORIZON = 0
+EXACT = "exact"
+
+
+@dataclass(frozen=True)
+class Result:
+    """One measure of one tool on one target, over the world's states.
+
+    | measure | value | also |
+    |---|---|---|
+    | empowerment | mean bits | gain, lower, upper |
+    | reliability | mean bits under noise | gain, retained |
+    | latency | mean steps, where finite | coverage, score, gain |
+    | persistence | | kind, detail (the witness), coverage |
+    | discovery | the first horizon with gain | kind (`declared` or `inferred`) |
+    | pareto | | kind (`in` or `out`), detail (the reason) |
+    | curve | mean bits | noise, kind (the noise model), lower, upper |
+    """
+
+    measure: str
+    tool: str
+    object: str
+    horizon: int = NO_HORIZON
+    value: float | None = None
+    gain: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    retained: float | None = None
+    coverage: float | None = None
+    score: float | None = None
+    noise: float | None = None
+    kind: str | None = None
+    detail: str | None = None
+    estimate: bool = False
+    method: str = EXACT
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """A later result with the same identity replaces this one."""
+        level = (self.kind, self.noise) if self.measure == "curve" else ()
+        return (self.measure, self.tool, self.object, self.horizon, *level)
+
+
+@dataclass(frozen=True, eq=False)
+class Landscape:
+    """A measure's value in each state: NaN where it was not computed, inf for a null latency."""
+
+    measure: str
+    tool: str | None
+    object: str
+    horizon: int
+    values: Floats
+    estimate: bool
+
+
+def target_name(objects: Sequence[str], entities: Sequence[str] = ()) -> str:
+    """Name a sensor: `can`, `boulder+door`, or `state`. Brackets set it apart from an entity."""
+    if len(objects) == 1:
+        return objects[0]
+    name = "+".join(sorted(objects)) or WHOLE_STATE
+    while name in entities:
+        name = f"({name})"
+    return name

@@ -1,0 +1,127 @@
+"""Choosing among tools: by one measure, or by all of them at once."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from toolscape.empowerment.graph import BODY
+from toolscape.empowerment.results import Result
+
+MEASURES = ("empowerment", "latency", "reliability")
+_PERSISTENCE_RANK = {"none": 0, "possible": 1, "inevitable": 2}
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Choice:
+    result: Result
+    score: float
+    chosen: bool
+    """True for the best tool, and for each that cannot be told from it."""
+
+
+def rank(results: Iterable[Result]) -> list[Choice]:
+    """Order one measure's results, best first: the tools with gain, then the body."""
+    kept = [result for result in results if result.gain or result.tool == BODY]
+    kept.sort(key=lambda result: (result.tool == BODY, -_score(result), result.tool))
+    return [
+        Choice(
+            result,
+            _score(result),
+            result is kept[0] or (result.tool != BODY and not _is_ahead(kept[0], result)),
+        )
+        for result in kept
+    ]
+
+
+def pareto(results: Iterable[Result]) -> list[Result]:
+    """Say which tools no other beats on every measure, and why.
+
+    `results` hold one target's empowerment, reliability, latency and persistence.
+    """
+    tools: dict[str, dict[str, Result]] = {}
+    for result in results:
+        tools.setdefault(result.tool, {})[result.measure] = result
+    useful = [name for name, m in tools.items() if m["empowerment"].gain or m["latency"].gain]
+
+    def leads(tool: str, other: str) -> list[str]:
+        return [name for name, test in _LEADS.items() if test(tools[tool], tools[other])]
+
+    def judge(tool: str) -> tuple[str, str]:
+        if tool == BODY:
+            if useful:
+                return "out", f"{listed(useful)} can do all that the body can, and more."
+            return "in", "No tool adds anything to the body."
+        if tool not in useful:
+            return "out", "It adds nothing to what the body can do."
+        rivals = [other for other in useful if other != tool]
+        for other in rivals:
+            if leads(other, tool) and not leads(tool, other):
+                return (
+                    "out",
+                    f"{other} is better on {listed(leads(other, tool))}, and no worse on the rest.",
+                )
+        if not rivals:
+            return "in", "It is the only tool that adds to the body."
+        clauses = [
+            f"beats {other} on {listed(leads(tool, other))}"
+            if leads(tool, other)
+            else f"ties with {other}"
+            for other in rivals
+        ]
+        return "in", f"It {'; it '.join(clauses)}."
+
+    estimate = any(result.estimate for measures in tools.values() for result in measures.values())
+    verdicts = []
+    for tool, measures in tools.items():
+        kind, reason = judge(tool)
+        about = measures["empowerment"]
+        method = "rests on estimates" if estimate else about.method
+        verdicts.append(
+            Result(
+                "pareto",
+                tool,
+                about.object,
+                about.horizon,
+                kind=kind,
+                detail=reason,
+                estimate=estimate,
+                method=method,
+            )
+        )
+    return verdicts
+
+
+def _score(result: Result) -> float:
+    return (result.score if result.measure == "latency" else result.value) or 0.0
+
+
+def _is_ahead(result: Result, other: Result) -> bool:
+    """Whether `result` is better beyond the bounds of both."""
+    least = _score(result) if result.lower is None else result.lower
+    return least > (_score(other) if other.upper is None else other.upper) + _ROUNDING
+
+
+def _retains_more(ours: dict[str, Result], theirs: dict[str, Result]) -> bool:
+    def share(result: Result, bound: float | None) -> float:
+        return (result.retained or 0) * (bound or 0) / (result.value or 1)
+
+    mine, other = ours["reliability"], theirs["reliability"]
+    known = mine.retained is not None and other.retained is not None
+    return known and share(mine, mine.lower) > share(other, other.upper) + _ROUNDING
+
+
+def _persists_more(ours: dict[str, Result], theirs: dict[str, Result]) -> bool:
+    mine, other = (_PERSISTENCE_RANK[m["persistence"].kind or "none"] for m in (ours, theirs))
+    return mine > other
+
+
+_LEADS: dict[str, Callable[[dict[str, Result], dict[str, Result]], bool]] = {
+    "empowerment": lambda ours, theirs: _is_ahead(ours["empowerment"], theirs["empowerment"]),
+    "latency": lambda ours, theirs: _is_ahead(ours["latency"], theirs["latency"]),
+    "persistence": _persists_more,
+    "reliability": _retains_more,
+}
+
+
+def listed(words: list[str], last: str = "and") -> str:
+    return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} {last} {words[-1]}"

@@ -1,0 +1,68 @@
+"""What a database must provide to be a store. Everything else is shared, in `store.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from toolscape.kg.schema import StoredWorld
+
+Row = dict[str, Any]
+
+
+class Change(Protocol):
+    """One change to one world, which others see whole or not at all."""
+
+    def run(self, query: str, **parameters: Any) -> list[Row]: ...
+
+    def create_nodes(self, label: str, rows: Sequence[Row]) -> None: ...
+
+    def new_first_id(self) -> int: ...
+
+    def replace_states(
+        self, old: StoredWorld | None, states: pa.Table | None, transitions: pa.Table | None
+    ) -> None:
+        """Swap one block of states, with their transitions, for another. Either may be absent."""
+
+    def set_state_values(self, values: pa.Table) -> None:
+        """Set the other columns on the states whose ids the `id` column gives."""
+
+
+class Backend(Protocol):
+    location: str
+    """For messages. It never holds a password."""
+    dialect: str
+    ours: str
+    """A label, with its colon, that tells our nodes from the user's own; empty if none is needed."""
+
+    def read(self, query: str, **parameters: Any) -> list[Row]: ...
+
+    def query(
+        self, text: str, parameters: Mapping[str, Any], write: bool
+    ) -> tuple[list[str], list[list[Any]]]:
+        """Run a user's Cypher, and return column names and rows of plain Python values."""
+
+    def read_states(
+        self, world: StoredWorld, columns: Mapping[str, str], ids: Sequence[int] | None
+    ) -> pa.Table:
+        """Return the given properties, by type, of the states `ids` or of all, in any order."""
+
+    def read_transitions(
+        self, world: StoredWorld, columns: Mapping[str, str], ids: Sequence[int] | None
+    ) -> pa.Table:
+        """Return `source`, `target` and the given properties of transitions out of those states."""
+
+    def reachable(self, ids: Sequence[int], steps: int) -> set[int]:
+        """Return the ids of the states at most `steps` from any of `ids`, themselves included."""
+
+    def change(self, world: str) -> AbstractContextManager[Change]:
+        """Begin a change, once no other process is changing this world."""
+
+    def release(self) -> None:
+        """Let other processes write while this one computes."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,136 @@
+"""Opening the Ladybug file safely: many readers or one writer, and never half made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import ladybug
+import psutil
+import pyarrow as pa
+
+from toolscape.empowerment.errors import ToolscapeError
+from toolscape.kg.schema import FORMAT_VERSION, check_format
+
+WAIT_SECONDS = 10
+_FILE = "graph.lbug"
+# Left to itself, Ladybug reserves 8 TiB of addresses and most of the memory.
+_LARGEST_FILE = 1 << 36
+_MEMORY_SHARE = 0.5
+_ROWS_PER_CHUNK = 1 << 16
+
+
+class DatabaseFile:
+    """Opens for reading on first use, and again for writing when a change begins."""
+
+    def __init__(self, folder: Path, tables: list[str]) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise ToolscapeError(f"A store is a folder or a bolt:// URI, but {folder} is a file.")
+        self._folder, self._tables = folder, tables
+        self._held = ExitStack()
+        self._writing: bool | None = None
+        self.connection: Any = None
+
+    def open(self, *, write: bool) -> None:
+        if self._writing == write:
+            return
+        self.close()
+        try:
+            if not write and not (self._folder / _FILE).exists():
+                # Reading a store that is not there leaves no trace.
+                self.connection = self._held.enter_context(_connect(None, write=True))
+                _create_tables(self.connection, self._tables)
+            else:
+                self._open_file(write)
+        except BaseException:
+            self.close()
+            raise
+        self._writing = write
+
+    def execute(self, query: str, parameters: Mapping[str, Any]) -> Any:
+        with self._in_use():
+            return self.connection.execute(query, dict(parameters))
+
+    def read_table(self, query: str) -> pa.Table:
+        with self._in_use():
+            return self.connection.query_as_arrow(query, _ROWS_PER_CHUNK).get_as_arrow()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.open(write=True)
+        try:
+            self.execute("BEGIN TRANSACTION", {})
+            yield
+            self.execute("COMMIT", {})
+        except BaseException:
+            with suppress(RuntimeError):  # a failed statement has rolled back already
+                self.connection.execute("ROLLBACK")
+            raise
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._writing = None
+        self._held.close()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        if self._writing is None:
+            self.open(write=False)
+        try:
+            yield
+        except RuntimeError as error:
+            raise ToolscapeError(f"The store in {self._folder} failed: {error}") from error
+
+    def _open_file(self, write: bool) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            # Beside a writer, Ladybug's own read-only mode returns garbage.
+            lock = filelock.ReadWriteLock(self._folder / "lock", WAIT_SECONDS, is_singleton=False)
+            self._held.callback(lock.close)
+            self._held.enter_context(lock.write_lock() if write else lock.read_lock())
+            if not (self._folder / _FILE).exists():
+                self._create_file()
+            self.connection = self._held.enter_context(_connect(self._folder / _FILE, write))
+            found = self.connection.execute("MATCH (m:ToolscapeStore) RETURN m.format").get_all()
+        except filelock.Timeout:
+            raise ToolscapeError(
+                f"The store in {self._folder} is in use by another process. Try again when that "
+                "has finished, or share a Neo4j store (toolscape neo4j start)."
+            ) from None
+        except (OSError, RuntimeError) as error:
+            raise ToolscapeError(f"Cannot open the store in {self._folder}: {error}") from None
+        check_format(str(self._folder), found[0][0])
+
+    def _create_file(self) -> None:
+        for leftover in self._folder.glob("new.lbug*"):
+            leftover.unlink()
+        with _connect(self._folder / "new.lbug", write=True) as connection:
+            _create_tables(connection, self._tables)
+        (self._folder / "new.lbug").rename(self._folder / _FILE)
+
+
+@contextmanager
+def _connect(path: Path | None, write: bool) -> Iterator[ladybug.Connection]:
+    memory = int(psutil.virtual_memory().total * _MEMORY_SHARE)
+    with (
+        ladybug.Database(
+            path, read_only=not write, buffer_pool_size=memory, max_db_size=_LARGEST_FILE
+        ) as database,
+        ladybug.Connection(database) as connection,
+    ):
+        yield connection
+
+
+def _create_tables(connection: ladybug.Connection, tables: list[str]) -> None:
+    for statement in (
+        "BEGIN TRANSACTION",
+        *tables,
+        "CREATE NODE TABLE ToolscapeStore(key STRING PRIMARY KEY, format INT64, blocks INT64)",
+        f"CREATE (:ToolscapeStore {{key: 'store', format: {FORMAT_VERSION}, blocks: 0}})",
+        "COMMIT",
+    ):
+        connection.execute(statement)

@@ -1,0 +1,178 @@
+"""The schema that both back ends share: labels, properties and how they are named."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from toolscape.empowerment.errors import ToolscapeError
+
+FORMAT_VERSION = 1
+FROM_PYTHON = "python"
+"""The source of a world that was given as a Python object."""
+IDS_PER_WORLD = 1_000_000_000
+"""Each stored version of a world takes one block of state ids; `id - first_id` is the state."""
+
+TEXT, WHOLE, REAL, FLAG = "STRING", "INT64", "DOUBLE", "BOOLEAN"
+
+STATE = {
+    "id": WHOLE,
+    "world": TEXT,
+    "name": TEXT,
+    "start": FLAG,
+    "terminal": FLAG,
+    "component": WHOLE,
+    "resting": WHOLE,
+}
+TRANSITION = {
+    "action": TEXT,
+    "probability": REAL,
+    "tool": TEXT,
+    "count": WHOLE,
+    "reward": REAL,
+    "intended": FLAG,
+}
+_ABOUT = {"world": TEXT, "measure": TEXT, "tool": TEXT, "object": TEXT, "horizon": WHOLE}
+NODES = {
+    "World": {
+        **dict.fromkeys(("name", "source", "options", "fingerprint", "description"), TEXT),
+        **dict.fromkeys(("seed", "states", "transitions", "first_id"), WHOLE),
+    },
+    "Tool": {"world": TEXT, "name": TEXT},
+    "Object": {"world": TEXT, "name": TEXT, "property": TEXT},
+    "Result": {
+        **_ABOUT,
+        **dict.fromkeys(("value", "gain", "lower", "upper", "retained", "coverage"), REAL),
+        **dict.fromkeys(("score", "noise"), REAL),
+        **dict.fromkeys(("kind", "detail", "method"), TEXT),
+        "estimate": FLAG,
+    },
+    "Landscape": {**_ABOUT, "property": TEXT, "estimate": FLAG, "complete": FLAG},
+}
+"""Every node but State. Each also has a unique `key`."""
+
+_COMMON = {"key": TEXT, "caption": TEXT, "estimate": FLAG}
+RELATIONS = {
+    "EMPOWERS": {"bits": REAL, "gain": REAL, "horizon": WHOLE, **_COMMON},
+    "LATENCY": {"steps": REAL, "coverage": REAL, **_COMMON},
+    "PERSISTS": {"kind": TEXT, "witness": TEXT, "horizon": WHOLE, **_COMMON},
+    "RELIABILITY": {"bits": REAL, "retained": REAL, "horizon": WHOLE, **_COMMON},
+    "ENABLES": {"horizon": WHOLE, "basis": TEXT, **_COMMON},
+    "PARETO": {"horizon": WHOLE, "reason": TEXT, **_COMMON},
+    "UNDER_NOISE": {"noise": REAL, "model": TEXT, "bits": REAL, "horizon": WHOLE, **_COMMON},
+}
+"""From Tool to Object."""
+
+
+@dataclass(frozen=True)
+class StoredWorld:
+    """A World node. The store fills in the fields that have defaults."""
+
+    name: str
+    source: str
+    options: str
+    """JSON."""
+    fingerprint: str
+    seed: int | None
+    states: int = 0
+    transitions: int = 0
+    first_id: int = 0
+    description: str = "{}"
+    """JSON: what the nodes do not say, such as the order of the actions and the map."""
+
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        return json.loads(self.description)
+
+    @property
+    def end_id(self) -> int:
+        return self.first_id + IDS_PER_WORLD
+
+    def is_same_as(self, other: StoredWorld) -> bool:
+        """Whether both would be built alike. A file that only moved is the same."""
+        same_input = self.fingerprint == other.fingerprint and (
+            self.fingerprint or self.source == other.source
+        )
+        return bool(same_input) and (self.options, self.seed) == (other.options, other.seed)
+
+    def check_replaceable_by(self, other: StoredWorld) -> None:
+        """Allow only a rebuild of the same file, with the same options."""
+        alike = (self.source, self.options, self.seed) == (other.source, other.options, other.seed)
+        if not alike or self.source == FROM_PYTHON:
+            raise ToolscapeError(
+                f"The store has another world named {self.name!r}, from {self.source}. "
+                "Replace it with --replace, or choose another name with --name."
+            )
+
+
+def check_format(location: str, found: int) -> None:
+    if found != FORMAT_VERSION:
+        raise ToolscapeError(
+            f"{location} has store format {found}, but this release reads format {FORMAT_VERSION}. "
+            "Upgrade Toolscape, or choose another store with --store."
+        )
+
+
+def node_key(*parts: object) -> str:
+    return json.dumps(parts, ensure_ascii=False, separators=(",", ":"))
+
+
+def is_property_name(name: str) -> bool:
+    return re.fullmatch(r"[a-z][a-z0-9_]*", name) is not None
+
+
+def quoted(name: str) -> str:
+    """Return one of our own property names, safe beside Cypher's keywords."""
+    if not is_property_name(name):
+        raise ToolscapeError(f"{name!r} is not the name of a state property.")
+    return f"`{name}`"
+
+
+def property_map(row: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Return Cypher for the properties that are not null, and its parameters."""
+    given = {name: value for name, value in row.items() if value is not None}
+    text = ", ".join(f"{quoted(name)}: $of_{name}" for name in given)
+    return f"{{{text}}}", {f"of_{name}": value for name, value in given.items()}
+
+
+def entity_properties(entities: Iterable[str]) -> dict[str, str]:
+    """Return the State property for each entity: its name, in lower-case letters and digits."""
+    properties: dict[str, str] = {}
+    for entity in entities:
+        name = _slug(entity)
+        if name in STATE or not re.match(r"(?!bits_|latency_)[a-z]", name):
+            name = f"entity_{name}".rstrip("_")
+        properties[entity] = _unused(name, properties.values())
+    return properties
+
+
+def measure_property(
+    measure: str,
+    tool: str | None,
+    target: str,
+    horizon: int,
+    estimate: bool,
+    taken: Collection[str],
+) -> str:
+    """Return a State property such as `bits_picker_can_h5` or `latency_picker_can`."""
+    words = ["latency" if measure == "latency" else "bits", _slug(tool or "all"), _slug(target)]
+    words += [f"h{horizon}"] * bool(horizon) + ["estimate"] * estimate
+    return _unused("_".join(words), taken)
+
+
+def _slug(name: str) -> str:
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    return re.sub(r"[^a-z0-9]+", "_", plain).strip("_")[:60]
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate

@@ -138,7 +138,7 @@ class Analysis:
         self._new += results
 
     def horizon(self, given: int | None, targets: Sequence[Target]) -> int:
-        """Return the given horizon, else the longest stored, else the first at which all tools matter."""
+        """Return the given horizon, or choose one and say why."""
         if given is not None:
             return int(given)
         if stored := [r.horizon for target in targets for r in self.known("empowerment", target)]:

@@ -7,6 +7,7 @@ import click
 
 import toolscape
 from toolscape import cli_options as shared
+from toolscape import cli_training
 from toolscape.cli_options import prints_rows
 from toolscape.graph_builder.options import read_value
 from toolscape.rows import Rows
@@ -254,3 +255,7 @@ def neo4j(action: str, bolt_port: int | None, http_port: int | None) -> Rows:
         status = server.stop() if action == "stop" else server.status()
     row = (status.bolt, status.browser, status.username, str(status.password_file), status.running)
     return Rows(("bolt", "browser", "username", "password_file", "running"), [row])
+
+
+for command in cli_training.COMMANDS:
+    main.add_command(command)

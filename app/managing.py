@@ -50,19 +50,17 @@ def copy(world: World, to: Location, **settings: Unpack[WorldOptions]) -> Rows:
     """Copy a world with its results to another store. `replace` applies to that store."""
     may_replace = settings.pop("replace", False)
     with open_world(world, **settings) as opened, Store(to) as destination:
-        stored, origin = opened.stored, opened.store
+        stored = opened.stored
         if not may_replace and destination.world(stored.name):
             raise ToolscapeError(
                 f"{destination.backend.location} already has a world named {stored.name!r}. "
                 "Replace it with --replace."
             )
-        results, landscapes = origin.results(stored), origin.landscapes(stored)
+        findings = opened.store.findings(stored)
         graph = opened.graph
-        origin.backend.release()
+        opened.store.backend.release()
         return _row(
-            destination.save_world(
-                graph, stored, may_replace=may_replace, results=results, landscapes=landscapes
-            )
+            destination.save_world(graph, stored, may_replace=may_replace, findings=findings)
         )
 
 

@@ -77,10 +77,10 @@ class OpenWorld:
             fingerprint=self.source.digest(self.scope),
             seed=self.source.seed,
         )
-        if (old := self.store.world(self.name)) and not self._replace:
-            if old.is_same_as(wanted):
+        if old := self.store.world(self.name):
+            if old.is_same_as(wanted) and not self._replace:
                 return old
-            old.check_replaceable_by(wanted)
+            old.check_replaceable_by(wanted, self._replace)
         self.store.backend.release()
         graph = self.source.build(self.scope)
         stored = self.store.save_world(graph, wanted, may_replace=self._replace)
@@ -126,9 +126,7 @@ class OpenWorld:
             self.source = sources.find_source(origin, json.loads(stored.options), stored.seed)
             self._name = self._name or text
             if self.source is None:
-                raise ToolscapeError(
-                    f"{text!r} came from Python, so only Python can build it again."
-                )
+                raise ToolscapeError(f"{text!r} has no file or environment to build it from.")
 
 
 @contextmanager

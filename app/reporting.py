@@ -16,6 +16,7 @@ from toolscape.empowerment.channel import check_horizon
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.paths import shortest_plan
 from toolscape.opening import WorldOptions, incompleteness, log, open_world
+from toolscape.report_runs import runs_section
 from toolscape.report_sections import Section
 from toolscape.rows import Rows
 from toolscape.slices import Slicer
@@ -66,6 +67,7 @@ def report(
                 tools=analysis.tools,
                 targets=sections,
                 notes=notes,
+                runs=runs_section(opened, canvas),
                 painter=canvas and canvas[1],
                 estimates=[
                     r for r in results if r.estimate and r.measure not in ("pareto", "reliability")

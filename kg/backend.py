@@ -37,7 +37,7 @@ class Backend(Protocol):
     """For messages. It never holds a password."""
     dialect: str
     ours: str
-    """A label, with its colon, that tells our nodes from the user's own; empty if none is needed."""
+    """Any label, with its colon, that tells our nodes from the user's own."""
 
     def read(self, query: str, **parameters: Any) -> list[Row]: ...
 

@@ -140,6 +140,7 @@ class EmbeddedBackend:
         """Whether the user has added tables or columns that writing State again would lose."""
         tables = {row["name"] for row in self.run("CALL show_tables() RETURN name")}
         ours = {"State", "TRANSITION", "ToolscapeStore", *schema.NODES, *schema.RELATIONS}
+        ours |= schema.RUN_LINKS.keys()
         return (
             tables != ours
             or self._columns("TRANSITION") != schema.TRANSITION
@@ -197,6 +198,7 @@ def _tables() -> list[str]:
             f"CREATE REL TABLE {name}(FROM Tool TO Object, {_declare(columns)})"
             for name, columns in schema.RELATIONS.items()
         ),
+        *(f"CREATE REL TABLE {name}(FROM Run TO {end})" for name, end in schema.RUN_LINKS.items()),
     ]
 
 

@@ -11,10 +11,13 @@ from functools import cached_property
 from typing import Any
 
 from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.results import Landscape
 
 FORMAT_VERSION = 1
 FROM_PYTHON = "python"
 """The source of a world that was given as a Python object."""
+RECORDED = "recorded"
+"""The source of a world that was learned from experience."""
 IDS_PER_WORLD = 1_000_000_000
 """Each stored version of a world takes one block of state ids; `id - first_id` is the state."""
 
@@ -53,6 +56,12 @@ NODES = {
         "estimate": FLAG,
     },
     "Landscape": {**_ABOUT, "property": TEXT, "estimate": FLAG, "complete": FLAG},
+    "Run": {
+        **dict.fromkeys(("world", "name", "algorithm", "reward", "tool", "object", "goal"), TEXT),
+        **dict.fromkeys(("seed", "horizon", "steps", "episodes", "converged_steps"), WHOLE),
+        **dict.fromkeys(("beta", "success_rate"), REAL),
+        **dict.fromkeys(("status", "settings", "curve", "details"), TEXT),
+    },
 }
 """Every node but State. Each also has a unique `key`."""
 
@@ -67,6 +76,8 @@ RELATIONS = {
     "UNDER_NOISE": {"noise": REAL, "model": TEXT, "bits": REAL, "horizon": WHOLE, **_COMMON},
 }
 """From Tool to Object."""
+RUN_LINKS = {"TRAINED_ON": "World", "GUIDED_BY": "Tool"}
+"""From Run to these."""
 
 
 @dataclass(frozen=True)
@@ -100,10 +111,15 @@ class StoredWorld:
         )
         return bool(same_input) and (self.options, self.seed) == (other.options, other.seed)
 
-    def check_replaceable_by(self, other: StoredWorld) -> None:
-        """Allow only a rebuild of the same file, with the same options."""
+    def check_replaceable_by(self, other: StoredWorld, may_replace: bool) -> None:
+        """Without `may_replace`, allow only a rebuild of the same file with the same options."""
+        if self.source == RECORDED:
+            raise ToolscapeError(
+                f"World {self.name!r} is recorded experience, which cannot be built again. "
+                "Choose another name with --name, or remove it with: toolscape delete"
+            )
         alike = (self.source, self.options, self.seed) == (other.source, other.options, other.seed)
-        if not alike or self.source == FROM_PYTHON:
+        if not may_replace and (not alike or self.source == FROM_PYTHON):
             raise ToolscapeError(
                 f"The store has another world named {self.name!r}, from {self.source}. "
                 "Replace it with --replace, or choose another name with --name."
@@ -151,17 +167,11 @@ def entity_properties(entities: Iterable[str]) -> dict[str, str]:
     return properties
 
 
-def measure_property(
-    measure: str,
-    tool: str | None,
-    target: str,
-    horizon: int,
-    estimate: bool,
-    taken: Collection[str],
-) -> str:
+def measure_property(landscape: Landscape, taken: Collection[str]) -> str:
     """Return a State property such as `bits_picker_can_h5` or `latency_picker_can`."""
-    words = ["latency" if measure == "latency" else "bits", _slug(tool or "all"), _slug(target)]
-    words += [f"h{horizon}"] * bool(horizon) + ["estimate"] * estimate
+    words = ["latency" if landscape.measure == "latency" else "bits"]
+    words += [_slug(landscape.tool or "all"), _slug(landscape.object)]
+    words += [f"h{landscape.horizon}"] * bool(landscape.horizon) + ["estimate"] * landscape.estimate
     return _unused("_".join(words), taken)
 
 

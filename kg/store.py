@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,11 +17,21 @@ from toolscape.empowerment.graph import BODY, StateGraph
 from toolscape.empowerment.results import Landscape, Result
 from toolscape.kg import graph_tables, schema
 from toolscape.kg.backend import Backend, Change, Row
-from toolscape.kg.relations import RELATION_OF, relation_properties
+from toolscape.kg.records import Records, landscape_rows
 from toolscape.kg.schema import StoredWorld, node_key, quoted
 
 DEFAULT_LOCATION = "toolscape-store"
 Location = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Findings:
+    results: Sequence[Result] = ()
+    landscapes: Sequence[Landscape] = ()
+    runs: Sequence[Row] = ()
+
+
+NONE = Findings()
 
 
 class Store:
@@ -58,52 +68,37 @@ class Store:
         return StoredWorld(**rows[0]) if rows else None
 
     def save_world(
-        self,
-        graph: StateGraph,
-        world: StoredWorld,
-        *,
-        may_replace: bool,
-        results: Sequence[Result] = (),
-        landscapes: Sequence[Landscape] = (),
+        self, graph: StateGraph, world: StoredWorld, *, may_replace: bool, findings: Findings = NONE
     ) -> StoredWorld:
         """Store `graph` under `world`'s name and source, atomically, in place of any earlier one.
 
-        Without `may_replace`, only a world from the same source is replaced.
+        Without `may_replace`, only a world from the same source is replaced. Runs always stay.
         """
         with self.backend.change(world.name) as change:
-            old = self.world(world.name)
-            if old and not may_replace:
-                if old.is_same_as(world) and not results:
+            if old := self.world(world.name):
+                if old.is_same_as(world) and not may_replace and findings is NONE:
                     return old  # another process has just built it
-                old.check_replaceable_by(world)
-            about = graph_tables.describe(graph)
-            world = replace(
-                world,
-                states=graph.n_states,
-                transitions=graph.n_transitions,
-                first_id=change.new_first_id(),
-                description=json.dumps(about, ensure_ascii=False),
-            )
-            records, columns = _landscape_records(world, landscapes, [])
-            states = graph_tables.state_rows(graph, world.name, world.first_id)
-            for name, column in columns.items():
-                states = states.append_column(name, column)
-            change.replace_states(old, states, graph_tables.transition_rows(graph, world.first_id))
-            self._delete_nodes(change, world.name)
-            change.create_nodes("World", [asdict(world) | {"key": node_key("World", world.name)}])
-            change.create_nodes("Landscape", records)
-            self._add_named(change, world, "Tool", [*graph.tools, BODY])
-            self._add_named(change, world, "Object", graph.objects)
-            self._add_results(change, world, results)
-        return world
+                old.check_replaceable_by(world, may_replace)
+            return self._write_world(change, old, graph, world, findings)
+
+    def grow_world(self, name: str, grow: Callable[[StateGraph | None], StateGraph]) -> StoredWorld:
+        """Replace a recorded world by `grow` of it, with no other change in between."""
+        with self.backend.change(name) as change:
+            old = self.world(name)
+            check_recordable(old)
+            graph = grow(old and self._read_graph(old, None))
+            world = StoredWorld(name, schema.RECORDED, "{}", "", None)
+            return self._write_world(change, old, graph, world, NONE)
 
     def delete_world(self, name: str) -> None:
         with self.backend.change(name) as change:
             change.replace_states(self.world(name), None, None)
-            self._delete_nodes(change, name)
+            self._records(change, name).delete(schema.NODES)
 
     def load_graph(self, world: StoredWorld) -> StateGraph:
-        return self._read_graph(world, None)
+        graph = self._read_graph(world, None)
+        self.backend.release()
+        return graph
 
     def load_around(self, world: StoredWorld, ids: Sequence[int], steps: int) -> StateGraph:
         """Read only what `steps` actions reach from some states. The rim's pairs are left out."""
@@ -129,6 +124,20 @@ class Store:
     def results(self, world: StoredWorld) -> list[Result]:
         rows = self._nodes("Result", "world", world.name)
         return [Result(**{f.name: row[f.name] for f in fields(Result)}) for row in rows]
+
+    def runs(self, world: str) -> list[Row]:
+        return self._nodes("Run", "world", world)
+
+    def save_runs(self, world: str, runs: Sequence[Row]) -> None:
+        """Store training runs, each in place of any earlier one of its `name`."""
+        with self.backend.change(world) as change:
+            if self.world(world) is None:
+                raise ToolscapeError(f"World {world!r} was deleted, so its run cannot be stored.")
+            self._records(change, world).put_runs(runs)
+
+    def findings(self, world: StoredWorld) -> Findings:
+        """Return all that is stored about a world besides its graph."""
+        return Findings(self.results(world), self.landscapes(world), self.runs(world.name))
 
     def landscape_records(self, world: StoredWorld) -> list[Row]:
         return self._nodes("Landscape", "world", world.name)
@@ -158,12 +167,45 @@ class Store:
         """Record results with their typed relations, and landscapes as properties of the states."""
         with self.backend.change(world.name) as change:
             self._check_current(world)
-            records, columns = _landscape_records(world, landscapes, self.landscape_records(world))
+            rows, columns = landscape_rows(world.name, landscapes, self.landscape_records(world))
             if columns:
                 ids = np.arange(world.first_id, world.first_id + world.states)
                 change.set_state_values(pa.table({"id": ids, **columns}))
-            self._replace_nodes(change, "Landscape", records)
-            self._add_results(change, world, results)
+            records = self._records(change, world.name)
+            records.put("Landscape", rows)
+            records.put_results(results, world.about["entities"])
+
+    def _write_world(
+        self,
+        change: Change,
+        old: StoredWorld | None,
+        graph: StateGraph,
+        world: StoredWorld,
+        findings: Findings,
+    ) -> StoredWorld:
+        world = replace(
+            world,
+            states=graph.n_states,
+            transitions=graph.n_transitions,
+            first_id=change.new_first_id(),
+            description=json.dumps(graph_tables.describe(graph), ensure_ascii=False),
+        )
+        landscapes, columns = landscape_rows(world.name, findings.landscapes, [])
+        states = graph_tables.state_rows(graph, world.name, world.first_id)
+        for name, column in columns.items():
+            states = states.append_column(name, column)
+        change.replace_states(old, states, graph_tables.transition_rows(graph, world.first_id))
+        records, entities = self._records(change, world.name), world.about["entities"]
+        records.delete(schema.NODES.keys() - {"Run"})
+        change.create_nodes("World", [asdict(world) | {"key": node_key("World", world.name)}])
+        change.create_nodes("Landscape", landscapes)
+        records.add_named([*graph.tools, BODY], graph.objects, entities)
+        records.put_results(findings.results, entities)
+        records.put_runs(findings.runs)
+        return world
+
+    def _records(self, change: Change, world: str) -> Records:
+        return Records(change, self.backend.ours, world)
 
     def _read_graph(self, world: StoredWorld, ids: list[int] | None) -> StateGraph:
         about = world.about
@@ -173,7 +215,6 @@ class Store:
             ids = np.union1d(ids, transitions["target"].to_numpy()).tolist()
         states = self.backend.read_states(world, graph_tables.state_columns(about), ids)
         self._check_current(world)
-        self.backend.release()
         if ids is None and (len(states), len(transitions)) != (world.states, world.transitions):
             raise ToolscapeError(
                 f"World {world.name!r} was stored with {world.states} states and "
@@ -201,91 +242,10 @@ class Store:
             value=value,
         )
 
-    def _delete_nodes(self, change: Change, world: str) -> None:
-        for label in schema.NODES:
-            field = "name" if label == "World" else "world"
-            change.run(
-                f"MATCH (n:{label}{self.backend.ours}) WHERE n.{field} = $world DETACH DELETE n",
-                world=world,
-            )
 
-    def _replace_nodes(self, change: Change, label: str, rows: Sequence[Row]) -> None:
-        if rows:
-            change.run(
-                f"MATCH (n:{label}{self.backend.ours}) WHERE n.key IN $keys DETACH DELETE n",
-                keys=[row["key"] for row in rows],
-            )
-            change.create_nodes(label, rows)
-
-    def _add_named(
-        self, change: Change, world: StoredWorld, label: str, names: Iterable[str]
-    ) -> None:
-        """Add the Tool or Object nodes that the world does not have yet."""
-        query = f"MATCH (n:{label}{self.backend.ours}) WHERE n.world = $world RETURN n.name AS name"
-        present = {row["name"] for row in change.run(query, world=world.name)}
-        properties = world.about["entities"]
-        change.create_nodes(
-            label,
-            [
-                {"key": node_key(label, world.name, name), "world": world.name, "name": name}
-                | ({"property": properties.get(name)} if label == "Object" else {})
-                for name in dict.fromkeys(names)
-                if name not in present
-            ],
+def check_recordable(world: StoredWorld | None) -> None:
+    if world and world.source != schema.RECORDED:
+        raise ToolscapeError(
+            f"World {world.name!r} was built from {world.source}, so experience cannot be added "
+            "to it. Record under another name."
         )
-
-    def _add_results(self, change: Change, world: StoredWorld, results: Sequence[Result]) -> None:
-        if not results:
-            return
-        keys = [node_key("Result", world.name, *result.identity) for result in results]
-        rows = [
-            asdict(r) | {"key": k, "world": world.name} for r, k in zip(results, keys, strict=True)
-        ]
-        self._add_named(change, world, "Tool", (result.tool for result in results))
-        self._add_named(change, world, "Object", (result.object for result in results))
-        self._replace_nodes(change, "Result", rows)
-        ours = self.backend.ours
-        for relation in {RELATION_OF[result.measure] for result in results}:
-            change.run(
-                f"MATCH (t:Tool{ours})-[r:{relation}]->(:Object) "
-                "WHERE t.world = $world AND r.key IN $keys DELETE r",
-                world=world.name,
-                keys=keys,
-            )
-        for result, key in zip(results, keys, strict=True):
-            if (properties := relation_properties(result)) is None:
-                continue
-            text, given = schema.property_map(properties | {"key": key})
-            change.run(
-                f"MATCH (t:Tool{ours} {{key: $tool}}), (o:Object{ours} {{key: $object}}) "
-                f"CREATE (t)-[:{RELATION_OF[result.measure]} {text}]->(o)",
-                tool=node_key("Tool", world.name, result.tool),
-                object=node_key("Object", world.name, result.object),
-                **given,
-            )
-
-
-def _landscape_records(
-    world: StoredWorld, landscapes: Sequence[Landscape], stored: list[Row]
-) -> tuple[list[Row], dict[str, pa.Array]]:
-    """Return a Landscape node and a State column for each landscape that adds something."""
-    known = {(r["measure"], r["tool"], r["object"], r["horizon"], r["estimate"]): r for r in stored}
-    records, columns = [], {}
-    taken = {record["property"] for record in stored}
-    for landscape in landscapes:
-        about = {name: value for name, value in vars(landscape).items() if name != "values"}
-        identity = tuple(about.values())
-        earlier = known.get(identity)
-        if earlier and earlier["complete"]:
-            continue
-        name = earlier["property"] if earlier else schema.measure_property(*identity, taken)
-        taken.add(name)
-        columns[name] = pa.array(landscape.values, mask=~np.isfinite(landscape.values))
-        known[identity] = about | {
-            "key": node_key("Landscape", world.name, *identity),
-            "world": world.name,
-            "property": name,
-            "complete": not np.isnan(landscape.values).any(),
-        }
-        records.append(known[identity])
-    return records, columns

@@ -1,0 +1,5 @@
+"""The commands that train agents."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,116 @@
+"""Writing a world's small nodes and their relations: tools, objects, results and runs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+
+import numpy as np
+import pyarrow as pa
+
+from toolscape.empowerment.results import Landscape, Result
+from toolscape.kg import schema
+from toolscape.kg.backend import Change, Row
+from toolscape.kg.relations import RELATION_OF, relation_properties
+from toolscape.kg.schema import node_key
+
+
+class Records:
+    def __init__(self, change: Change, ours: str, world: str) -> None:
+        self._change, self._ours, self._world = change, ours, world
+
+    def delete(self, labels: Iterable[str]) -> None:
+        for label in labels:
+            field = "name" if label == "World" else "world"
+            self._run(f"MATCH (n:{label}{self._ours}) WHERE n.{field} = $world DETACH DELETE n")
+
+    def put(self, label: str, rows: Sequence[Row]) -> None:
+        """Create nodes, in place of any with the same keys."""
+        if rows:
+            self._change.run(
+                f"MATCH (n:{label}{self._ours}) WHERE n.key IN $keys DETACH DELETE n",
+                keys=[row["key"] for row in rows],
+            )
+            self._change.create_nodes(label, rows)
+
+    def add_named(
+        self, tools: Iterable[str], objects: Iterable[str], properties: Mapping[str, str]
+    ) -> None:
+        """Add the Tool and Object nodes that the world does not have yet."""
+        for label, names in (("Tool", tools), ("Object", objects)):
+            found = self._run(f"MATCH (n:{label}{self._ours}) WHERE n.world = $world RETURN n.name")
+            present = {row["n.name"] for row in found}
+            rows = [
+                self._row(label, name)
+                | {"name": name}
+                | ({"property": properties.get(name)} if label == "Object" else {})
+                for name in dict.fromkeys(names)
+                if name not in present
+            ]
+            self._change.create_nodes(label, rows)
+
+    def put_results(self, results: Sequence[Result], properties: Mapping[str, str]) -> None:
+        if not results:
+            return
+        rows = [asdict(result) | self._row("Result", *result.identity) for result in results]
+        self.add_named((r.tool for r in results), (r.object for r in results), properties)
+        self.put("Result", rows)
+        for relation in {RELATION_OF[result.measure] for result in results}:
+            self._run(
+                f"MATCH (t:Tool{self._ours})-[r:{relation}]->(:Object) "
+                "WHERE t.world = $world AND r.key IN $keys DELETE r",
+                keys=[row["key"] for row in rows],
+            )
+        for result, row in zip(results, rows, strict=True):
+            if (found := relation_properties(result)) is None:
+                continue
+            text, values = schema.property_map(found | {"key": row["key"]})
+            self._change.run(
+                f"MATCH (t:Tool{self._ours} {{key: $tool}}), (o:Object{self._ours} {{key: $object}}) "
+                f"CREATE (t)-[:{RELATION_OF[result.measure]} {text}]->(o)",
+                tool=node_key("Tool", self._world, result.tool),
+                object=node_key("Object", self._world, result.object),
+                **values,
+            )
+
+    def put_runs(self, runs: Sequence[Row]) -> None:
+        """Store runs, and link every run of the world that lacks its World or its Tool."""
+        self.put("Run", [run | self._row("Run", run["name"]) for run in runs])
+        ends = {"World": "n.name = $world", "Tool": "n.world = $world AND n.name = r.tool"}
+        for link, label in schema.RUN_LINKS.items():
+            self._run(
+                f"MATCH (r:Run{self._ours}), (n:{label}{self._ours}) "
+                f"WHERE r.world = $world AND {ends[label]} MERGE (r)-[:{link}]->(n)"
+            )
+
+    def _row(self, label: str, *identity: object) -> Row:
+        return {"key": node_key(label, self._world, *identity), "world": self._world}
+
+    def _run(self, query: str, **parameters: object) -> list[Row]:
+        return self._change.run(query, world=self._world, **parameters)
+
+
+def landscape_rows(
+    world: str, landscapes: Sequence[Landscape], stored: list[Row]
+) -> tuple[list[Row], dict[str, pa.Array]]:
+    """Return a Landscape node and a State column for each landscape that adds something."""
+    known = {(r["measure"], r["tool"], r["object"], r["horizon"], r["estimate"]): r for r in stored}
+    rows, columns = [], {}
+    taken = {row["property"] for row in stored}
+    for landscape in landscapes:
+        about = {name: value for name, value in vars(landscape).items() if name != "values"}
+        identity = tuple(about.values())
+        earlier = known.get(identity)
+        if earlier and earlier["complete"]:
+            continue
+        name = earlier["property"] if earlier else schema.measure_property(landscape, taken)
+        taken.add(name)
+        columns[name] = pa.array(landscape.values, mask=~np.isfinite(landscape.values))
+        rows.append(
+            about
+            | {
+                "key": node_key("Landscape", world, *identity),
+                "world": world,
+                "property": name,
+                "complete": not np.isnan(landscape.values).any(),
+            }
+        )
+    return rows, columns

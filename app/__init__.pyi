@@ -22,6 +22,7 @@ from .managing import worlds as worlds
 from .measuring import measure as measure
 from .querying import queries as queries
 from .querying import query as query
+from .recording import record as record
 from .reporting import demo as demo
 from .reporting import report as report
 from .reporting import show as show

@@ -20,11 +20,13 @@ class Predecessors:
 
     def steps_to(self, goals: Bools) -> Floats:
         """Return the fewest steps in which each state can come to a goal, or inf."""
-        steps = np.where(goals, 0.0, np.inf)
-        queue = np.empty(len(goals), dtype=np.int32)
-        first = np.flatnonzero(goals)
-        queue[: len(first)] = first
-        _spread(self.starts, self.sources, queue, len(first), steps)
+        return self.earliest(np.where(goals, 0.0, np.inf))
+
+    def earliest(self, delays: Floats) -> Floats:
+        """Return, for each state, the least sum of the steps to a state and that state's delay."""
+        steps, seeds = delays.copy(), np.flatnonzero(np.isfinite(delays))
+        seeds = seeds[np.argsort(delays[seeds], kind="stable")].astype(np.int32)
+        _spread(self.starts, self.sources, seeds, delays, steps)
         return steps
 
     def steps_to_change(self) -> Floats:
@@ -57,14 +59,22 @@ def _invert(successors: Ints, offsets: Ints, targets: Ints, starts: Ints, source
 
 
 @kernel
-def _spread(starts: Ints, sources: Ints, queue: Ints, tail: int, steps: Floats) -> None:
-    head = 0
-    while head < tail:
-        state = queue[head]
-        head += 1
+def _spread(starts: Ints, sources: Ints, seeds: Ints, delays: Floats, steps: Floats) -> None:
+    # Breadth first, with each seed joining when the search is as deep as the seed's delay.
+    queue = np.empty(len(steps), dtype=np.int32)
+    head = tail = n_joined = 0
+    while head < tail or n_joined < len(seeds):
+        if n_joined < len(seeds) and (
+            head == tail or delays[seeds[n_joined]] <= steps[queue[head]]
+        ):
+            state = seeds[n_joined]
+            n_joined += 1
+        else:
+            state = queue[head]
+            head += 1
         for place in range(starts[state], starts[state + 1]):
             source = sources[place]
-            if steps[source] == np.inf:
+            if steps[source] > steps[state] + 1:
                 steps[source] = steps[state] + 1
                 queue[tail] = source
                 tail += 1

@@ -143,7 +143,7 @@ def _hash(place: int, mass: float) -> np.uint64:
 
 
 @kernel
-def _first_equal(table: Ints, hashes: Index, new: int, oldest: int) -> int:
+def _first_equal(table: Ints, hashes: Index, new: int, oldest: int | np.int64) -> int:
     """Return the first of `oldest..new` whose hash is that of `new`. Older slots count as free."""
     slot = np.int64(hashes[new] >> np.uint64(1)) & (len(table) - 1)
     while table[slot] >= oldest:
@@ -159,7 +159,8 @@ def _grow(dynamics: Any, n_actions: int, old: Any, new: Any, sums: Floats, table
     offsets, targets, probabilities, stand_ins = dynamics
     old_owners, old_starts, old_states, old_masses = old
     owners, starts, states, masses, hashes = new
-    n = oldest = np.int64(0)
+    n: Any = np.int64(0)
+    oldest = n
     for belief in range(len(old_owners)):
         if belief and old_owners[belief] != old_owners[belief - 1]:
             oldest = n

@@ -87,7 +87,7 @@ def _solve_all(
         if not differ[owner]:
             continue
         own = starts[groups[owner] : groups[owner + 1] + 1]
-        n_outputs = np.int64(0)
+        n_outputs: Any = np.int64(0)
         for entry in range(own[0], own[-1]):
             value = outputs[entry]
             if numbers[value] < 0:
@@ -181,7 +181,7 @@ def _newton(
     """
     starts, outputs, masses = matrix
     size, n_outputs = len(members), len(logs)
-    scratch = np.zeros((9, size))
+    scratch = np.zeros((8, size))
     p, slack, divergence, move = scratch[0], scratch[1], scratch[2], scratch[3]
     residual, direction, product, diagonal = scratch[4], scratch[5], scratch[6], scratch[7]
     inverse, image = np.zeros(n_outputs), np.zeros(n_outputs)

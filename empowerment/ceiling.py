@@ -46,7 +46,7 @@ def _ceiling(
                 work += 1
                 if sums[target] == 0:
                     sums[target] = 1
-                    layers.append(np.int64(target))
+                    layers.append(int(target))
         starts.append(len(layers))
         for place in range(starts[step + 1], len(layers)):
             sums[layers[place]] = 0

@@ -7,10 +7,14 @@ on a deterministic graph. Under noise it is the latency of an agent that sees ea
 acts, and so a lower bound for plans.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints
 from toolscape.empowerment.backward import Predecessors
+from toolscape.empowerment.doubling import latency_by_doubling
 from toolscape.empowerment.graph import MISSING
 from toolscape.empowerment.threads import kernel
 
@@ -27,7 +31,7 @@ _ROUND_COST = 10
 
 
 class Sweep:
-    """Runs the sweep to its end, or on a noisy graph to its budget."""
+    """Runs the sweep. One that drags on gives way to doubling or, under noise, has a budget."""
 
     def __init__(self, predecessors: Predecessors) -> None:
         self.channel = channel = predecessors.channel
@@ -37,14 +41,13 @@ class Sweep:
         self.usable = np.ones(graph.n_actions, dtype=bool)
         """The actions in the blend: under noise, those allowed anywhere but at an ending."""
         self._signatures = channel.sensor.astype(np.float64)
-        if graph.is_noisy:
-            self.usable = (channel.successors[~graph.terminal] != MISSING).any(axis=0)
         if channel.is_noisy:
+            self.usable = (channel.successors[~graph.terminal] != MISSING).any(axis=0)
             # Irregular, so that no mix of values passes for another, yet well apart.
             numbers = rng.permutation(channel.n_values) + rng.random(channel.n_values) / 2
             self._signatures = numbers[channel.sensor] / channel.n_values
         weights = (1 + rng.random((61, graph.n_actions))) * self.usable
-        self.mix = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1)
+        self.mix = weights / weights.sum(axis=1, keepdims=True)
         """A random blend of plans: with k steps to go it takes actions by row `k % len(mix)`."""
         self.forks = np.zeros(graph.n_states)
         """How far the blend's first step moves a state's signature, when the state is resolved."""
@@ -59,8 +62,11 @@ class Sweep:
         changed, fresh = np.empty_like(active), np.empty(graph.n_states)
         queued = np.zeros(graph.n_states, dtype=np.int64)
         one_pass = channel.successors.size
-        n_active, work, checkpoint = graph.n_states, 0, 8 * one_pass
+        n_active, work, checkpoint = graph.n_states, 0, 16 * one_pass
         while n_active:
+            if not channel.is_noisy and work >= checkpoint:
+                self.latency = latency_by_doubling(predecessors)
+                break
             if channel.is_noisy and work > SWEEP_BUDGET + _FREE_PASSES * one_pass:
                 return False
             self.steps, n_active, spent, quiet = _advance(
@@ -84,7 +90,7 @@ class Sweep:
                 min(_PAIRS_PER_CALL, max(checkpoint - work, one_pass)),
             )
             work += spent
-            if n_active and quiet and work >= checkpoint:
+            if channel.is_noisy and n_active and quiet and work >= checkpoint:
                 if self._never_forks(rounds=3 + min(work // (_ROUND_COST * one_pass), 1000)):
                     break
                 checkpoint = 2 * work
@@ -103,7 +109,7 @@ class Sweep:
             return True
         pair_of_row = graph.outcome_pairs()
 
-        def expected(values: Floats | Bools) -> Floats:
+        def expected(values: Floats | Bools) -> NDArray[Any]:
             weights = graph.probabilities * values[graph.targets]
             sums = np.bincount(pair_of_row, weights, graph.pair_tools.size)
             return sums.reshape(graph.pair_tools.shape)[states]

@@ -69,6 +69,8 @@ def _confirmed_by_blend(sweep: Sweep, predecessors: Predecessors) -> Floats:
     The blend speaks for its plans only where none of them can meet a left-out pair.
     """
     graph, bound = sweep.channel.graph, sweep.latency
+    if not sweep.channel.is_noisy:
+        return bound
     blocked = (sweep.channel.successors[:, sweep.usable] == MISSING).any(axis=1)
     free = _resolved_in_order(np.where(predecessors.steps_to(blocked) >= bound, bound, np.inf))
     confirmed = np.full(graph.n_states, np.inf)

@@ -8,7 +8,9 @@ import pytest
 
 from reference import naive_latency, random_graph, random_noisy_graph, table_graph
 from toolscape.empowerment import latency, open_loop
+from toolscape.empowerment.backward import Predecessors
 from toolscape.empowerment.channel import Channel
+from toolscape.empowerment.doubling import latency_by_doubling
 from toolscape.empowerment.errors import EstimateWarning
 from toolscape.empowerment.graph import StateGraph
 from toolscape.empowerment.measures import latency_values, measure_empowerment, measure_latency
@@ -47,24 +49,39 @@ def test_latency_is_the_first_horizon_with_empowerment(seed, make):
     np.testing.assert_array_equal(np.where(steps > 8, INF, steps), first)
 
 
-@pytest.mark.parametrize("period", [2, 7, 5000])
+@pytest.mark.parametrize("missing", [0, 0.3, 0.5])
+@pytest.mark.parametrize("seed", range(15))
+def test_doubling_matches_trying_every_plan(seed, missing):
+    graph = random_graph(seed, n_states=30, n_actions=2, missing=missing)
+    for objects, tool in [(None, None), (["door"], None), (["door"], "rod")]:
+        steps = latency_by_doubling(Predecessors(Channel.of(graph, objects, tool)))
+        expected = naive_latency(graph, 5, objects, tool)
+        np.testing.assert_array_equal(np.where(steps > 5, INF, steps), expected)
+        np.testing.assert_array_equal(steps, measure_latency(graph, objects, tool))
+
+
+@pytest.mark.parametrize("period", [2, 7, 50_000])
 def test_a_clock_gives_no_control(period):
     place, time = np.divmod(np.arange(3 * period), period)
     next_state = np.stack([(place + a) % 3 * period + (time + 1) % period for a in (0, 1)], axis=1)
-    graph = StateGraph.from_arrays(next_state, {"hand": time, "bell": time == 0})
-    for name in ("hand", "bell"):
+    objects = {"hand": time, "bell": time == 0, "tick": time % 2 + (time == 0)}
+    graph = StateGraph.from_arrays(next_state, objects)
+    for name in objects:
         assert np.isinf(measure_latency(graph, [name])).all()
         assert not measure_empowerment(graph, 4, [name]).any()
 
 
-def test_two_clocks_that_disagree_late_are_found():
+@pytest.mark.parametrize("noisy", [False, True])
+def test_two_clocks_that_disagree_late_are_found(noisy):
     # State 0 starts one of two bells. Both ring after 3000 steps; then one runs a step slow.
     first, second = 1 + np.arange(3000), 3001 + np.arange(3001)
     ticks = np.concatenate([[0], np.roll(first, -1), np.roll(second, -1)])
     next_state = np.stack([ticks, ticks], axis=1)
     next_state[0] = first[0], second[0]
     rings = np.isin(np.arange(len(ticks)), [first[2999], second[2999]])
-    steps = measure_latency(StateGraph.from_arrays(next_state, {"bell": rings}), ["bell"])
+    table = [[{target: 1} for target in targets] for targets in next_state]
+    table.append(both({1: 1, 2: noisy}))
+    steps = measure_latency(table_graph(table, np.append(rings, False)), ["box"])
     assert steps[0] == 6000
     assert np.isinf(steps[1:]).all()
 

@@ -8,7 +8,7 @@ from toolscape.empowerment.arrays import Bools, Floats, Ints
 from toolscape.empowerment.channel import Channel, Values
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import MISSING, NOISY
-from toolscape.empowerment.measures import TOLERANCE, check_tolerance, count_where_certain, fill_in
+from toolscape.empowerment.measures import TOLERANCE, Triage, check_tolerance, fill_in
 from toolscape.empowerment.reach import count_outcomes
 
 # Work in outcomes followed, as in noisy.py.
@@ -48,15 +48,18 @@ def average_empowerment(
     check_tolerance(tolerance)
     if not over.any():
         raise ToolscapeError("There are no states to average over.")
-    values, noisy = count_where_certain(channel, horizon, None)
-    methods = ["observed counts"] if values.estimate[over].any() else []
+    triage = Triage(channel, horizon, None)
+    noisy = triage.noisy
+    methods = ["observed counts"] if triage.doubted[over].any() else []
     known = np.ones(len(over), dtype=bool)
     known[noisy] = False
     # How many states each one stands for.
     weights, margin = over.astype(np.float64), 0.0
-    if len(noisy):
+    if not len(noisy):
+        values = triage.count()
+    else:
         solved, found, strata = _solve(channel, horizon, noisy, over, seed, tolerance, estimate)
-        values = fill_in(values, solved, found)
+        values = fill_in(triage.count(), solved, found)
         known[solved] = True
         if found.estimate[over[solved]].any():
             methods.append("bounds from a beam of plans")

@@ -110,34 +110,46 @@ def empowerment_values(
     estimate: bool = False,
 ) -> Values:
     check_tolerance(tolerance)
-    values, noisy = count_where_certain(channel, horizon, states)
-    if len(noisy):
-        from toolscape.empowerment.noisy import NoisyStates
+    triage = Triage(channel, horizon, states)
+    if not len(triage.noisy):
+        return triage.count()
+    from toolscape.empowerment.noisy import NoisyStates
 
-        job = NoisyStates(channel, horizon, noisy if states is None else states[noisy])
-        values = fill_in(values, noisy, job.solve(tolerance, estimate))
-    return values
+    job = NoisyStates(channel, horizon, triage.noisy if states is None else states[triage.noisy])
+    # First, so that work past the budget is refused at once.
+    solved = job.solve(tolerance, estimate)
+    return fill_in(triage.count(), triage.noisy, solved)
 
 
-def count_where_certain(channel: Channel, horizon: int, states: Ints | None) -> tuple[Values, Ints]:
-    """Return the values that need no capacity, and the places of the others, which hold 0."""
-    check_horizon(horizon)
-    if not channel.is_noisy and not _is_sampled(channel.graph):
-        bits = np.log2(np.maximum(count_outcomes(channel, horizon, states), 1))
-        return Values.exact(bits), np.empty(0, dtype=np.int64)
-    chosen = np.arange(channel.graph.n_states) if states is None else states
-    predecessors = Predecessors(channel)
-    possible = predecessors.steps_to_change()[chosen] <= horizon
-    noisy = predecessors.steps_to((channel.successors == NOISY).any(axis=1))[chosen] < horizon
-    doubted = np.zeros(len(chosen), dtype=bool)
-    if evidence := _evidence(predecessors):
-        doubted = evidence.steps_to_doubt[chosen] < horizon
-        possible &= ~doubted | evidence.has_control(horizon)[chosen]
-    bits = np.zeros(len(chosen))
-    counted = possible & ~noisy
-    if counted.any():
-        bits[counted] = np.log2(np.maximum(count_outcomes(channel, horizon, chosen[counted]), 1))
-    return Values(bits, bits, bits, doubted), np.flatnonzero(possible & noisy)
+class Triage:
+    """Sorts states into those with 0 bits, those to count, and those that need a capacity."""
+
+    def __init__(self, channel: Channel, horizon: int, states: Ints | None) -> None:
+        check_horizon(horizon)
+        self._channel, self._horizon = channel, horizon
+        self._states = chosen = np.arange(channel.graph.n_states) if states is None else states
+        self.doubted = np.zeros(len(chosen), dtype=bool)
+        """Per state: whether its value rests on observed counts."""
+        possible, noisy = ~self.doubted, self.doubted.copy()
+        if channel.is_noisy or _is_sampled(channel.graph):
+            predecessors = Predecessors(channel)
+            possible = predecessors.steps_to_change()[chosen] <= horizon
+            has_noise = (channel.successors == NOISY).any(axis=1)
+            noisy = predecessors.steps_to(has_noise)[chosen] < horizon
+            if evidence := _evidence(predecessors):
+                self.doubted = evidence.steps_to_doubt[chosen] < horizon
+                possible &= ~self.doubted | evidence.has_control(horizon)[chosen]
+        self._counted = possible & ~noisy
+        self.noisy = np.flatnonzero(possible & noisy)
+        """The places, among the states, of those that need a capacity."""
+
+    def count(self) -> Values:
+        """Return every state's value, with 0 for the noisy ones."""
+        bits = np.zeros(len(self._states))
+        if self._counted.any():
+            counts = count_outcomes(self._channel, self._horizon, self._states[self._counted])
+            bits[self._counted] = np.log2(np.maximum(counts, 1))
+        return Values(bits, bits, bits, self.doubted)
 
 
 def fill_in(values: Values, places: Ints, solved: Values) -> Values:

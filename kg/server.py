@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import secrets
-import socket
 import subprocess
 import time
 from dataclasses import asdict, dataclass
@@ -18,12 +16,12 @@ import platformdirs
 import psutil
 
 from toolscape.empowerment.errors import ToolscapeError
+from toolscape.kg.server_process import answers, check_ports, end, find_process, is_alive
 
 USERNAME = "neo4j"
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 _DEFAULT_BOLT_PORT = 7687
 _START_SECONDS = 300
-_STOP_SECONDS = 120
 _JVM_OPTIONS = (
     "--add-opens=java.base/java.nio=ALL-UNNAMED",
     "--add-opens=java.base/java.io=ALL-UNNAMED",
@@ -31,6 +29,8 @@ _JVM_OPTIONS = (
     "-Dfile.encoding=UTF-8",
     # Bulk writes want throughput more than short pauses.
     "-XX:+UseParallelGC",
+    # A world is published in one transaction, which the heap must hold.
+    "-XX:MaxRAMPercentage=40",
 )
 
 
@@ -85,14 +85,15 @@ class LocalServer:
                 bolt_port = last.bolt_port if bolt_port is None else bolt_port
                 http_port = last.http_port if http_port is None else http_port
                 process = self._process()
-                if process is None:
-                    process = self._launch(bolt_port, http_port)
-                elif (bolt_port, http_port) != (last.bolt_port, last.http_port):
+                if process and (bolt_port, http_port) != (last.bolt_port, last.http_port):
                     raise ToolscapeError(
                         f"Neo4j is already running on ports {last.bolt_port} and "
                         f"{last.http_port}. To move it, run `toolscape neo4j stop` first."
                     )
-                self._wait_until_started(process)
+                if process is None or not self._comes_up(process, http_port):
+                    process = self._launch(bolt_port, http_port)
+                    if not self._comes_up(process, http_port):
+                        raise self._failure("stopped while starting")
         except OSError as error:
             raise ToolscapeError(
                 f"Could not set up Neo4j in {self.home} ({error}). Mend that, or set "
@@ -107,7 +108,7 @@ class LocalServer:
         if self.home.is_dir():
             with FileLock(self.home / "lock"):
                 if process := self._process():
-                    _end(process)
+                    end(process)
         return self.status()
 
     def status(self) -> ServerStatus:
@@ -116,7 +117,7 @@ class LocalServer:
         process = self._process()
         return ServerStatus(
             running=process is not None,
-            bolt=f"bolt://localhost:{launch.bolt_port}",
+            bolt=_bolt_uri(launch.bolt_port),
             browser=f"http://localhost:{launch.http_port}/browser/",
             username=USERNAME,
             password_file=self._password_file,
@@ -130,24 +131,20 @@ class LocalServer:
             return _Launch()
 
     def _process(self) -> psutil.Process | None:
-        """Return the server's process. A recorded pid may since have gone to another program."""
         pid = self._last_launch().pid
-        if pid is None:
-            return None
-        try:
-            process = psutil.Process(pid)
-            return process if self._home_argument in process.cmdline() else None
-        except psutil.Error:
-            return None
+        return None if pid is None else find_process(pid, self._home_argument)
 
     def _launch(self, bolt_port: int, http_port: int) -> psutil.Process:
         from jinja2 import Template
 
+        from toolscape.kg.server_browser import install_browser
         from toolscape.kg.server_install import find_java, install_jars
 
-        _check_ports(bolt_port, http_port)
+        check_ports(bolt_port, http_port)
         java = find_java()
-        class_path = install_jars()
+        jars = install_jars()
+        web = self.home / "web"
+        install_browser(jars, web, _bolt_uri(bolt_port))
         conf = self.home / "conf"
         conf.mkdir(exist_ok=True)
         self._log.parent.mkdir(exist_ok=True)
@@ -156,7 +153,7 @@ class LocalServer:
             settings.render(bolt_port=bolt_port, http_port=http_port), "utf-8"
         )
         environment = os.environ | {
-            "CLASSPATH": os.pathsep.join(map(str, class_path)),
+            "CLASSPATH": os.pathsep.join(map(str, [web, *jars])),
             "NEO4J_HOME": str(self.home),
             "NEO4J_CONF": str(conf),
         }
@@ -204,16 +201,17 @@ class LocalServer:
             self._log.write_text(result.stdout.replace(password, "(password)"), "utf-8")
             raise self._failure("could not set its password")
 
-    def _wait_until_started(self, process: psutil.Process) -> None:
-        # The log, unlike an open port, cannot be another server's.
+    def _comes_up(self, process: psutil.Process, http_port: int) -> bool:
+        """Wait until the server answers or ends. HTTP is the last part of it to start."""
         deadline = time.monotonic() + _START_SECONDS
-        while b"INFO  Started." not in self._log.read_bytes():
-            if not _is_alive(process):
-                raise self._failure("stopped while starting")
+        while is_alive(process):
+            if answers(process, http_port):
+                return True
             if time.monotonic() > deadline:
-                _end(process)
-                raise self._failure(f"did not start within {_START_SECONDS} seconds")
-            time.sleep(0.05)
+                end(process)
+                raise self._failure(f"did not answer within {_START_SECONDS} seconds")
+            time.sleep(0.1)
+        return False
 
     def _failure(self, what: str) -> ToolscapeError:
         lines = self._log.read_text("utf-8", errors="replace").strip().splitlines() or ["no output"]
@@ -243,37 +241,5 @@ def local_password(uri: str) -> str | None:
     return None
 
 
-def _check_ports(bolt_port: int, http_port: int) -> None:
-    if bolt_port == http_port:
-        raise ToolscapeError(f"Bolt and HTTP need a port each, but both were given {bolt_port}.")
-    for option, port in (("--bolt-port", bolt_port), ("--http-port", http_port)):
-        if not 1 <= port <= 65535:
-            raise ToolscapeError(f"{option} must be between 1 and 65535, got {port}.")
-        try:
-            socket.create_server(("127.0.0.1", port)).close()
-        except OSError as error:
-            raise ToolscapeError(
-                f"Neo4j cannot listen on port {port} ({os.strerror(error.errno or 0)}). Stop the "
-                f"program that holds it, or choose another with `toolscape neo4j start {option}`."
-            ) from error
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    # A dead server stays a zombie until its parent reaps it, which some containers never do.
-    try:
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
-    except psutil.NoSuchProcess:
-        return False
-
-
-def _end(process: psutil.Process) -> None:
-    """Ask for a clean shutdown, then insist: Neo4j recovers from its transaction log."""
-    deadline = time.monotonic() + _STOP_SECONDS
-    with contextlib.suppress(psutil.NoSuchProcess):
-        process.terminate()
-        while _is_alive(process):
-            if time.monotonic() > deadline:
-                process.kill()
-            time.sleep(0.05)
+def _bolt_uri(port: int) -> str:
+    return f"bolt://localhost:{port}"

@@ -1,0 +1,148 @@
+"""Neo4j Browser on the local server, driven in headless Chromium as a new user would."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+]
+TOOL_BLUE, OBJECT_ORANGE, STATE_BLUE, EMPOWERS_GREEN = "#0B62A4", "#F2A93B", "#CFE3F2", "#00875F"
+expect.set_options(timeout=60_000)
+
+
+def is_outside(url):
+    return urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1")
+
+
+class Guide:
+    """A logged-in page, and the outside addresses that it has tried to reach."""
+
+    def __init__(self, page, status):
+        self.page = page
+        self.outside = []
+        page.context.route(is_outside, self._block)
+        page.on("websocket", lambda ws: is_outside(ws.url) and self.outside.append(ws.url))
+        page.goto(status.browser)
+        page.get_by_test_id("username").fill(status.username)
+        page.get_by_test_id("password").fill(status.password_file.read_text())
+        page.get_by_test_id("connect").click()
+        self.drawer = page.get_by_test_id("guidesDrawer")
+        self.blocks = self.drawer.locator("pre.runnable")
+
+    def _block(self, route):
+        self.outside.append(route.request.url)
+        route.abort()
+
+    def step(self, title):
+        """Turn to the next step, which must have this title."""
+        self.page.get_by_test_id("guideNextSlide").click()
+        expect(self.drawer.locator("h3")).to_have_text(title)
+
+    def run(self, index=0):
+        """Click a block's play icon, and return the frame that shows its result."""
+        frames = self.page.get_by_test_id("frame")
+        newest = frames.first.element_handle()
+        self.blocks.nth(index).locator("i").click()
+        self.page.wait_for_function(
+            "old => document.querySelector('[data-testid=frame]') !== old", arg=newest
+        )
+        return frames.first.get_by_test_id("frameContents")
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        pytest.skip("The test of Neo4j Browser needs Chromium, and none is on PATH.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+def table(frame):
+    """Return a result's rows. Browser shows text in quotes, so the cells read as JSON."""
+    expect(frame.locator("tbody tr").first).to_be_visible()
+    columns = frame.locator("th").all_inner_texts()
+    rows = [row.locator("td").all_inner_texts() for row in frame.locator("tbody tr").all()]
+    return [
+        {column: json.loads(cell) for column, cell in zip(columns, row, strict=True) if column}
+        for row in rows
+    ]
+
+
+def test_new_user_follows_the_guide(chromium, neo4j_server, tmp_path):
+    status = neo4j_server.status()
+
+    def toolscape(*arguments):
+        command = [sys.executable, "-m", "toolscape", *arguments, "--store", status.bolt]
+        return subprocess.check_output(command, cwd=tmp_path, text=True)
+
+    def query(name, **parameters):
+        options = [f"--param={key}={value}" for key, value in parameters.items()]
+        rows = toolscape("query", name, "--world=broom-and-picker", "--format=json", *options)
+        return json.loads(rows)
+
+    toolscape("demo")
+    guide = Guide(chromium.new_page(viewport={"width": 1700, "height": 960}), status)
+    expect(guide.drawer).to_contain_text(f"toolscape demo --store {status.bolt}")
+    expect(guide.run()).to_contain_text('"landscape"')
+
+    guide.step("The matrix")
+    matrix = table(guide.run())
+    assert {row["tool"] for row in matrix} == {"body", "broom", "picker"}
+    assert matrix == query("matrix", horizon=5)
+
+    guide.step("Tools and objects")
+    picture = guide.run()
+    nodes, arrows = picture.locator("g.node"), picture.locator("g.relationship")
+    expect(nodes).to_have_count(4)
+    colours = {node.text_content().strip(): node.locator(".b-outline") for node in nodes.all()}
+    assert {name: circle.get_attribute("fill") for name, circle in colours.items()} == {
+        **dict.fromkeys(["body", "broom", "picker"], TOOL_BLUE),
+        "can": OBJECT_ORANGE,
+    }
+    for row in matrix:
+        arrow = arrows.filter(has_text=f"{row['bits']:.3g} bits, h=5")
+        expect(arrow.locator(".b-outline").first).to_have_attribute("fill", EMPOWERS_GREEN)
+    expect(arrows).to_have_count(3)
+    # The picture in the docs, once the layout has come to rest.
+    guide.page.wait_for_timeout(1500)
+    guide.page.screenshot(path=tmp_path / "browser.png")
+
+    guide.step("All about one tool")
+    captions = guide.run().locator("g.relationship")
+    for caption in (r"[\d.]+ bits, h=5", r"[\d.]+ steps", r"persistence: \w+"):
+        expect(captions.filter(has_text=re.compile(f"^{caption}$"))).to_have_count(1)
+
+    guide.step("The best tool")
+    assert [row["tool"] for row in table(guide.run())] == [matrix[0]["tool"]]
+
+    guide.step("Where control is greatest")
+    assert table(guide.run()) == query("most-empowered", tool="picker", object="can", horizon=5)
+
+    guide.step("One state and its moves")
+    expect(guide.run(0).locator("g.node .b-outline").first).to_have_attribute("fill", STATE_BLUE)
+    assert {row["steps"] for row in table(guide.run(1))} == {1, 2, 3}
+
+    guide.step("A plan")
+    (plan,) = table(guide.run())
+    assert len(plan["plan"]) == plan["steps"]
+
+    guide.step("Your own worlds")
+    assert "broom-and-picker" in [row["world"] for row in table(guide.run(0))]
+    assert "bits_picker_can_h5" in [row["property"] for row in table(guide.run(1))]
+    expect(guide.page.get_by_test_id("guideNextSlide")).to_be_disabled()
+
+    assert guide.outside == []

@@ -16,9 +16,9 @@ from gymnasium import spaces
 from toolscape.empowerment.errors import LimitError, ToolscapeError, unknown_name
 from toolscape.empowerment.graph import OWN, StateGraph
 from toolscape.graph_builder.custom_env_names import entity_values, observation_entities
-from toolscape.graph_builder.custom_env_state import Attributes, Dice, Loan, NewDiceError
+from toolscape.graph_builder.custom_env_state import Attributes, Dice, Loan
 from toolscape.graph_builder.explorer import SAMPLES, Explorer
-from toolscape.graph_builder.explorer_engine import Engine
+from toolscape.graph_builder.explorer_engine import Engine, StartOverError
 from toolscape.graph_builder.explorer_graph import cut_to_depth, explore, plain_outcomes
 from toolscape.graph_builder.scope import Scope
 
@@ -100,7 +100,7 @@ def _explore(
             around = explore(explorer)
             explorer.audit(min(5000 + len(explorer.record.first), 200_000))
             engine.dice.check_unused()
-        except NewDiceError:
+        except StartOverError:
             continue
         return explorer, around
 

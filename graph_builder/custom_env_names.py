@@ -1,14 +1,15 @@
 """Turning what a `describe` function returns into entity values and a state's name."""
 
+import re
+from collections import deque
 from collections.abc import Mapping, Set
 from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from toolscape.empowerment.errors import ToolscapeError
-
-_NESTED = (tuple, list, Set, Mapping, np.ndarray)
 
 
 def state_name(values: Mapping[str, str]) -> str:
@@ -18,7 +19,7 @@ def state_name(values: Mapping[str, str]) -> str:
 
 def entity_values(entities: Mapping[str, Any]) -> dict[str, str]:
     """Return each entity's value as text."""
-    if not isinstance(entities, Mapping) or not entities:
+    if not isinstance(entities, (dict, Mapping)) or not entities:
         raise ToolscapeError(
             "entities must return a dict from each entity's name to its value, such as "
             f"{{'agent': (3, 4), 'door': 'open'}}, not {entities!r}."
@@ -37,35 +38,45 @@ def observation_entities(observation: Any) -> dict[str, Any]:
 
 def value_text(value: Any) -> str:
     """Return text without spaces that is the same in every process: `3,4`, `true`, `1,2+5,5`."""
-    kind = type(value)
-    if kind is int:
-        return str(value)
+    try:
+        return _cached_text(value)
+    except TypeError:  # not hashable
+        return _text(value)
+
+
+def _text(value: Any) -> str:
     if isinstance(value, Enum):
         return str(value.name)
     if isinstance(value, str):
-        return "_".join(value.split(" ")) or "empty"
-    if kind is bool or value is None:
+        return re.sub(r"\s", "_", value) or "empty"
+    if isinstance(value, bool) or value is None:
         return str(value).lower()
     if isinstance(value, np.ndarray | np.generic):
-        return value_text(value.tolist())
+        plain = value.tolist()
+        return value_text(tuple(plain) if isinstance(plain, list) else plain)
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else repr(value)
-    if isinstance(value, _NESTED):
+    if isinstance(value, tuple | list | Set | Mapping | deque):
         return _collection_text(value)
-    if " at 0x" in (text := str(value)):
+    if type(value).__eq__ is object.__eq__:
         raise ToolscapeError(
-            f"An entity's value is a {kind.__name__}, which has no lasting text. Return numbers, "
-            "text or tuples of them."
+            f"An entity's value is a {type(value).__name__}, which cannot be compared. Return "
+            "numbers, text or tuples of them."
         )
-    return value_text(text)
+    return _text(str(value))
+
+
+_cached_text = lru_cache(maxsize=2**16, typed=True)(_text)
 
 
 def _collection_text(value: Any) -> str:
-    parts = list(value.items() if isinstance(value, Mapping) else value)
-    texts = [str(part) if type(part) is int else value_text(part) for part in parts]
+    # Inside a tuple the cache cannot tell True from 1, so they must read alike.
+    texts = [
+        value_text(int(part) if isinstance(part, int | np.bool_) else part)
+        for part in (value.items() if isinstance(value, Mapping) else value)
+    ]
     if isinstance(value, Set | Mapping):
         texts.sort()
-    text = ",".join(texts)
-    if text.count(",") >= len(texts) > 0 or "+" in text:
+    if any("," in text or "+" in text for text in texts):
         return "+".join([f"({text})" if "+" in text else text for text in texts])
-    return text or "empty"
+    return ",".join(texts) or "empty"

@@ -9,12 +9,15 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from inspect import ismodule
 from operator import attrgetter
 from typing import Any
 
 import gymnasium
 import numpy as np
+
+from toolscape.graph_builder.explorer_engine import StartOverError
 
 Attributes = list[dict[str, Any]]
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -73,10 +76,6 @@ class Loan:
             vars(layer).update(attributes)
 
 
-class NewDiceError(Exception):
-    """A step drew from a generator that was not being seeded, so exploring must start again."""
-
-
 class Dice:
     """The random generators that an environment can draw from: its own, and the global two.
 
@@ -91,67 +90,65 @@ class Dice:
         self._finders: list[Callable[[Any], Any]] = [lambda _: random, lambda _: np.random]
         self._finders += map(attrgetter, _generator_paths(env, "", {id(env)}, 3))
         self._rolled: list[int] = []
-        self._generators: list[Any] = []
-        self._states: list[Any] = []
-        self._seeded: dict[int, Any] = {}
+        self._generators: dict[int, Any] = {}
+        self._next_draws: dict[int, float] = {}
 
     def before_reset(self, seed: int) -> None:
         """Seed all generators, as a reset may use some that it does not seed itself."""
         self.check_unused()
-        for index, generator in enumerate(self._find()):
-            self._set(index, generator, (seed, None))
+        for index, generator in self._find().items():
+            self._set(index, generator, seed, 0)
 
     def watch(self) -> None:
         """Start watching, after a reset or a restore, which may have replaced generators."""
         self._generators = self._find()
-        self._states = list(map(_fingerprint, self._generators))
+        for index, generator in self._generators.items():
+            self._set(index, generator, self._seed, -2)
 
     def check_unused(self) -> None:
-        used = [
-            index
-            for index, generator in enumerate(self._generators)
-            if index not in self._rolled and _fingerprint(generator) != self._states[index]
-        ]
-        self._generators = []
+        used = [i for i in self._generators if i not in self._rolled and self._was_used(i)]
+        self._generators = {}
         if used:
             self._rolled += used
-            raise NewDiceError
+            raise StartOverError
 
     def roll(self, roll: int) -> None:
         for index in self._rolled:
-            self._set(index, self._generators[index], (self._seed, roll))
-            self._states[index] = _fingerprint(self._generators[index])
+            if index in self._generators:
+                self._set(index, self._generators[index], self._seed, roll + 1)
 
     def were_used(self) -> bool:
         """Whether anything was drawn since `roll`."""
-        return any(_fingerprint(self._generators[i]) != self._states[i] for i in self._rolled)
+        return bool(self._rolled) and any(map(self._was_used, self._rolled))
 
-    def _find(self) -> list[Any]:
-        found = []
-        for finder in self._finders:
-            found.append(None)
+    def _was_used(self, index: int) -> bool:
+        generator = self._generators.get(index)
+        return generator is not None and generator.random() != self._next_draws[index]
+
+    def _find(self) -> dict[int, Any]:
+        found: dict[int, tuple[int, Any]] = {}
+        for index, finder in enumerate(self._finders):
             with suppress(AttributeError):
-                found[-1] = finder(self._env)
-        return found
+                if (generator := finder(self._env)) is not None:
+                    found.setdefault(id(generator), (index, generator))
+        return dict(found.values())
 
-    def _set(self, index: int, generator: Any, key: tuple[int, int | None]) -> None:
-        entropy = hash((key[0], -2 if key[1] is None else key[1], index)) % 2**32
+    def _set(self, index: int, generator: Any, seed: int, roll: int) -> None:
+        entropy = hash((seed, roll, index)) % 2**32
         if isinstance(generator, np.random.Generator):
-            if self._seeded.get(index, (None,))[0] != key:
-                self._seeded[index] = key, type(generator.bit_generator)(entropy).state
-            generator.bit_generator.state = self._seeded[index][1]
-        elif generator is not None:
+            state, self._next_draws[index] = _seeded(type(generator.bit_generator), entropy)
+            generator.bit_generator.state = state
+        else:
+            generator.seed(entropy)
+            self._next_draws[index] = generator.random()
             generator.seed(entropy)
 
 
-def _fingerprint(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        state = generator.bit_generator.state
-        return state if state["bit_generator"].startswith("PCG") else repr(state)
-    if hasattr(generator, "get_state"):
-        _, key, *position = generator.get_state()
-        return key[0], position
-    return generator and generator.getstate()
+@lru_cache(maxsize=1024)
+def _seeded(kind: Callable[[int], np.random.BitGenerator], entropy: int) -> tuple[Any, float]:
+    """Return the state of a freshly seeded generator, and its first draw."""
+    bits = kind(entropy)
+    return bits.state, np.random.Generator(bits).random()
 
 
 def _generator_paths(owner: Any, prefix: str, seen: set[int], depth: int) -> Iterator[str]:

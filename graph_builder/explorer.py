@@ -159,6 +159,7 @@ class Explorer(Generic[S]):
     def _sample_more(self) -> bool:
         """A move that varies anywhere may vary rarely elsewhere, so ask for more samples of it."""
         record, n_moves = self.record, self.record.n_moves
+        record.barren.clear()
         if self.loose_dice:
             for pair, outcome in enumerate(record.first):
                 if outcome != NOWHERE and pair not in record.tallies:

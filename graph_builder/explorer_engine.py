@@ -7,6 +7,10 @@ from typing import Any, Generic, TypeVar
 S = TypeVar("S", bound=Hashable)
 
 
+class StartOverError(Exception):
+    """The engine has learned something about the environment that voids what was explored."""
+
+
 class Engine(ABC, Generic[S]):
     """A live environment whose states are small hashable values."""
 

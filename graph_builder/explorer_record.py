@@ -5,9 +5,9 @@ roll that gave an outcome, as `roll * n_moves + move`, so that a lucky step can 
 """
 
 from array import array
-from collections import deque
 from collections.abc import Container
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Generic
 
 import numpy as np
@@ -60,6 +60,8 @@ class Record(Generic[S]):
         """Per node: a way to each other node that it leads to without an ending."""
         self.seeds: dict[int, int] = {}
         """For each start, a seed that resets to it."""
+        self.barren: set[int] = set()
+        """Nodes that a failed `route` has searched, and that later ones go round."""
         self.parents = array("i")
         self._depths = array("i")
         self._blank = array("i", [NOWHERE] * n_moves), array("d", [0] * n_moves)
@@ -102,9 +104,8 @@ class Record(Generic[S]):
 
     def route(self, source: int, wanted: Container[int], patience: int) -> list[int]:
         """Return the nodes on the way to the nearest wanted one, or none if it is too far."""
-        ways, came_from, queue = self.ways, {source: source}, deque([source])
-        while queue and len(came_from) <= patience:
-            node = queue.popleft()
+        ways, barren, came_from, queue = self.ways, self.barren, {source: source}, [source]
+        for node in islice(queue, patience):
             for target in ways[node]:
                 if target in wanted:
                     path = [target]
@@ -112,9 +113,10 @@ class Record(Generic[S]):
                         path.append(node)
                         node = came_from[node]
                     return path[::-1]
-                if target not in came_from:
+                if target not in came_from and target not in barren:
                     came_from[target] = node
                     queue.append(target)
+        barren.update(queue[:patience])
         return []
 
     def rows(self, certain_count: int) -> Rows:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.custom_env_names import state_name
-from toolscape.graph_builder.explorer_engine import Engine
+from toolscape.graph_builder.explorer_engine import Engine, StartOverError
 
 RESET, RESTORE = -1, -2
 """In place of a move. The roll is then the seed's offset, or the trail's saved length."""
 
-_TRIALS = 60
-_RISK = 1e-6
+_TRIALS = 50
+_STANDARD_ERRORS = 5
 _MAX_CUTS = 300
 
 Result = tuple[Hashable, bool]
@@ -44,6 +44,15 @@ def read_history(trail: Sequence[int], end: int, seed: int) -> History:
     return History(seed + step.roll, step.node, steps[::-1])
 
 
+def _differ(one: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Whether two shares, each a count and a total, differ by more than sampling explains."""
+    if 2 * min(one[1], other[1]) <= _TRIALS:
+        return False
+    pooled = (one[0] + other[0]) / (one[1] + other[1])
+    variance = pooled * (1 - pooled) * (1 / one[1] + 1 / other[1])
+    return (one[0] / one[1] - other[0] / other[1]) ** 2 > _STANDARD_ERRORS**2 * variance
+
+
 @dataclass(frozen=True)
 class Surprise:
     """A move that gave another result than before, in the same state and with the same roll."""
@@ -56,13 +65,10 @@ class Surprise:
 
     def check_is_chance(self) -> None:
         """Replay both histories with fresh dice, and raise unless they then behave alike."""
-        from scipy.stats import fisher_exact
-
         trials = [[self._replay(h, roll) for roll in range(_TRIALS)] for h in self.histories]
         counts = [Counter(filter(None, results)) for results in trials]
         for result in counts[0] | counts[1]:
-            table = [[seen[result], seen.total() - seen[result]] for seen in counts]
-            if fisher_exact(table).pvalue < _RISK:
+            if _differ(*((seen[result], seen.total()) for seen in counts)):
                 roll, results = next(
                     (roll, (one, other))
                     for roll, (one, other) in enumerate(zip(*trials, strict=True))
@@ -75,6 +81,10 @@ class Surprise:
                 raise self._error(shortest, results)
         if not self.engine.has_dice:
             raise self._error(self.histories, self.results)
+        steady = all(len(set(results)) == 1 for results in trials)
+        if steady and self.engine.save_every:
+            self.engine.save_every = 0  # Some of the state lives where a snapshot does not reach.
+            raise StartOverError
 
     def _replay(self, history: History, roll: int) -> Result | None:
         state = self.engine.reset(history.seed)

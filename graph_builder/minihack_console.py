@@ -4,6 +4,10 @@ MiniHack's own `step` spends most of its time describing the screen, so this tal
 engine, on the same compiled level, without it.
 """
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +20,7 @@ WIDTH: int = nethack.DUNGEON_SHAPE[1]
 DIRECTIONS = {"north": -WIDTH, "south": WIDTH, "east": 1, "west": -1}
 DIRECTION_KEYS = b"kjlh"
 ESCAPE = 27
+POTIONS = ["blessed potion of object detection", "blessed potion of monster detection"]
 
 FLOOR, STONE, WALL, TREE = "floor", "stone", "wall", "tree"
 OPEN, CLOSED, LOCKED = "open", "closed", "locked"
@@ -25,8 +30,10 @@ _OPTIONS = (
     # A caveman carries too much to squeeze past boulders, and nothing that can be applied.
     *("role:caveman", "race:human", "gender:male", "align:neutral", "pettype:none", "nudist"),
     *("autopickup", "pickup_types:)(/", "nobones", "nolegacy", "nocmdassist", "nosparkle"),
+    "color",  # without it, floor that is out of sight looks like stone
 )
-_OBSERVED = ("glyphs", "blstats", "message", "internal")
+_OBSERVED = ("glyphs", "blstats", "message", "internal", "inv_letters", "inv_strs", "inv_glyphs")
+_STDERR_LOCK = threading.Lock()
 _ASKING, _ASKING_FOR_TEXT, _WAITING = 1, 2, 3
 
 
@@ -59,35 +66,48 @@ def thing_name(glyph: int) -> str:
 
 KINDS = [_kind(glyph) for glyph in range(nethack.MAX_GLYPH)]
 BOULDER_GLYPH = KINDS.index(BOULDER)
+FLOOR_GLYPH = next(g for g in range(nethack.MAX_GLYPH) if thing_name(g) == "floor of a room")
 
 
-def terrain_glyph(name: str) -> int:
-    glyphs = range(nethack.GLYPH_CMAP_OFF, nethack.GLYPH_CMAP_OFF + nethack.MAXPCHARS)
-    return next(glyph for glyph in glyphs if thing_name(glyph) == name)
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """In debug mode a new game warns on stderr of each environment variable that it reads."""
+    with _STDERR_LOCK, Path(os.devnull).open("wb") as nowhere:
+        saved = os.dup(2)
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
 
 
 class Console:
-    def __init__(self, folder: Path, seed: int, *, wizard: bool = False) -> None:
-        observed = _OBSERVED + ("inv_letters", "inv_strs", "inv_glyphs") * wizard
+    """A game in debug mode, which keeps the rules but lets a survey see the whole level.
+
+    Debug mode and the `POTIONS` both change what a seed draws, so every game has them.
+    """
+
+    def __init__(self, folder: Path, seed: int) -> None:
         self._game = nethack.Nethack(
-            observed,
-            playername="Agent",
+            _OBSERVED,
             ttyrec=None,
             options=_OPTIONS,
-            wizard=wizard,
+            wizard=True,
             hackdir=str(folder),
             spawn_monsters=False,
             fix_moon_phase=True,
         )
-        self._seed, self._observed = seed, observed
+        self._seed = seed
         self.said = b""
         """Every message since it was last emptied."""
         self.over = False
 
-    def reset(self, gifts: list[str] | None = None) -> None:
+    def reset(self) -> None:
         self._game.set_initial_seeds(self._seed, self._seed, False)
-        buffers = self._game.reset(options={"wizkit_items": gifts})
-        self.arrays: dict[str, NDArray[Any]] = dict(zip(self._observed, buffers, strict=True))
+        with _quiet():
+            buffers = self._game.reset(options={"wizkit_items": POTIONS})
+        self.arrays: dict[str, NDArray[Any]] = dict(zip(_OBSERVED, buffers, strict=True))
         self.glyphs: NDArray[np.int16] = buffers[0].reshape(-1)
         # A memoryview gives single numbers several times faster than NumPy does.
         self.stats, self._message, self._flags = map(memoryview, buffers[1:4])
@@ -117,6 +137,7 @@ class Console:
 
     def dismiss(self) -> None:
         while (self._flags[_ASKING] or self._flags[_ASKING_FOR_TEXT]) and not self.over:
+            self.over = b"Die?" in self.said  # debug mode offers to let the agent live
             self.press(ESCAPE)
 
     def cell(self) -> int:

@@ -51,7 +51,7 @@ class MiniHackToolEnv(gymnasium.Env[Ints, int]):
         self.game = Game(path, world_seed, dice or (PINNED if built_in_name(path) else REAL))
         self.prompts, self.render_mode = Prompts(self.game.level), render_mode
         self.task = task_of(path) if goal is None else make_task("Your own goal.", dict(goal))
-        self._world_seed, self._closed = world_seed, False
+        self._world_seed = world_seed
         columns, rows = self._frame = self.game.legend.frame()
         cells = [y * mh.WIDTH + x for y in rows for x in columns]
         self._numbers = {cell: number for number, cell in enumerate(cells, 1)}
@@ -100,9 +100,7 @@ class MiniHackToolEnv(gymnasium.Env[Ints, int]):
         return np.concatenate(np.concatenate(self.game.level.tiles[tiles], axis=1), axis=1)
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self.game.close()
+        self.game.close()
 
     def build_graph(self, scope: Scope) -> StateGraph:
         return build_minihack(self.game.path, scope, seed=self._world_seed, dice=self.game.dice)

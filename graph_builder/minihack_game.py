@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
 
@@ -17,12 +18,14 @@ from toolscape.graph_builder.minihack_survey import PICKED_UP, survey
 PINNED, REAL = "pinned", "real"
 N_DIRECTIONS = len(mh.DIRECTIONS)
 
-_IDEAL_SEED = 0  # With this one, wands reach their furthest and doors open at the first try.
+# After this seed a wand reaches its furthest, a door opens or closes at the first try, and an axe
+# does not jar on stone.
+_IDEAL_SEED = 61
 _LAST_TURN = 700  # Hunger sets in soon after.
 _LEAST_HIT_POINTS = 6
 _OFFSETS = tuple(mh.DIRECTIONS.values())
-_UNLOCKED = re.compile(rb"succeed in (unlock|pick)|Klick!")
-_LOCKED = re.compile(rb"succeed in locking|Klunk!|and locks!|itself into a door")
+_UNLOCKED = re.compile(rb"succeed in (unlock|pick)|door unlocks!")
+_LOCKED = re.compile(rb"succeed in locking|(door|and) locks!|itself into a door")
 _SOLID = (mh.WALL, mh.STONE, mh.TREE, mh.CLOSED, mh.LOCKED)
 _APPLY, _ZAP, _OPEN, _CLOSE, _YES = b"azocy"
 
@@ -32,7 +35,7 @@ class Game(Engine[State]):
 
     mend = (
         "Only the agent's cell, the tools held, terrain, doors and boulders are modelled; not hit "
-        "points, curses, ailments or loose items. Take the cause out of the level."
+        "points, ailments or items that move. Take the cause out of the level."
     )
     has_dice = True
     patience = 500
@@ -44,25 +47,19 @@ class Game(Engine[State]):
             raise ToolscapeError(f"The seed must be from 0 to {2**32 - 1}, not {seed!r}.")
         self.path, self.dice, self._seed, self._max_states = path, dice, seed, max_states
         description = Description.read(path)
-        self._folder = tempfile.TemporaryDirectory(prefix="toolscape-level-")
-        try:
-            description.compile(Path(self._folder.name))
-            self.level = survey(description, Path(self._folder.name), seed)
-        except BaseException:
-            self._folder.cleanup()
-            raise
+        with ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolscape-")))
+            description.compile(folder)
+            self._console = stack.enter_context(closing(mh.Console(folder, seed)))
+            self.level = survey(description, self._console)
+            self.close = stack.pop_all().close
         self.legend = Legend(self.level)
-        self._console = mh.Console(Path(self._folder.name), seed)
         users = ["", *(f"use, {tool.name}, " for tool in self.level.tools)]
         self.move_names = tuple(user + way for user in users for way in mh.DIRECTIONS)
         self._piles: dict[int, list[int]] = {}
         for index, tool in enumerate(self.level.tools):
             self._piles.setdefault(tool.cell, []).append(index)
         self._cleared: set[int] = set()
-
-    def close(self) -> None:
-        self._console.close()
-        self._folder.cleanup()
 
     def moves(self, state: State) -> tuple[int, ...]:
         return _moves(state.held)
@@ -77,9 +74,8 @@ class Game(Engine[State]):
         self._shown = self._console.glyphs.copy()
         self._terrain, self._letters = list(level.terrain), [0] * len(level.tools)
         self._charges = [tool.charges for tool in level.tools]
-        self._state, self.worn_out = State(level.start, 0, frozenset(), level.boulders), False
-        if self._console.cell() != level.start or PICKED_UP.search(self._console.said):
-            raise ToolscapeError(f"{self.path}: the agent must start on an empty floor cell.")
+        self._state = State(level.start, self._pick_up(level.start), frozenset(), level.boulders)
+        self.worn_out = False
         return self._state
 
     def play(self, move: int, roll: int) -> tuple[State, float, bool, int]:
@@ -168,11 +164,8 @@ class Game(Engine[State]):
                     terrain[cell], altered = kind, True
                     changes = self._change(changes, cell)
         if console.said:
-            if here != before.cell and here in self._piles:
-                for tool, letter in zip(
-                    self._piles[here], PICKED_UP.findall(console.said), strict=False
-                ):
-                    self._letters[tool], held = letter[0], held | 1 << tool
+            if here != before.cell:
+                held |= self._pick_up(here)
             elif move >= N_DIRECTIONS:
                 changes = self._read_lock(changes, here, _OFFSETS[move % N_DIRECTIONS])
         if altered and self._max_states and 2 ** len(self._cleared) > self._max_states:
@@ -182,6 +175,13 @@ class Game(Engine[State]):
                 "measure only the states that you need with --state."
             )
         return State(here, held, changes, boulders)
+
+    def _pick_up(self, cell: int) -> int:
+        """Note the letters that the game gave the tools in this cell, and return their bits."""
+        picked, letters = 0, PICKED_UP.findall(self._console.said)
+        for tool, letter in zip(self._piles.get(cell, ()), letters, strict=False):
+            self._letters[tool], picked = letter[0], picked | 1 << tool
+        return picked
 
     def _read_lock(
         self, changes: frozenset[tuple[int, str]], cell: int, offset: int

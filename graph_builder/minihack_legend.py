@@ -46,7 +46,6 @@ class Legend:
             c: level.cell_name(c) for c in range(len(level.glyphs))
         }
         self._by_name = sorted(enumerate(level.tools), key=lambda tool: tool[1].name)
-        self._floor = mh.terrain_glyph("floor of a room")
 
     def _tag(self, cell: int) -> str:
         return self.level.cell_name(cell).replace(",", "-")
@@ -94,7 +93,7 @@ class Legend:
         glyph = self.level.glyphs[cell]
         shown = mh.CLOSED if kind == mh.LOCKED else kind
         if kind == mh.FLOOR:
-            return self._floor
+            return mh.FLOOR_GLYPH
         return glyph if mh.KINDS[glyph] == shown else mh.KINDS.index(shown)
 
     def ground(self, cell: int) -> int:
@@ -102,7 +101,7 @@ class Legend:
         glyph = self.level.glyphs[cell]
         covered = mh.KINDS[glyph] in (mh.FLOOR, mh.ITEM, mh.BOULDER, mh.CREATURE)
         if cell in self.features or (covered and cell not in self.level.litter):
-            return self._floor
+            return mh.FLOOR_GLYPH
         return glyph
 
     def draw(self, examples: Mapping[str, Mapping[str, State]]) -> Map:

@@ -1,12 +1,8 @@
 """Reading what a level holds from the game itself, which shows everything in its debug mode."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +13,7 @@ from toolscape.graph_builder.maps import cell_name
 from toolscape.graph_builder.minihack_des import Description
 
 PICKED_UP = re.compile(rb"(?:^|\s)([a-zA-Z]) - ")
-_POTIONS = ["blessed potion of object detection", "blessed potion of monster detection"]
+_WIELDED = re.compile("axe|mattock")
 _MAP, _IDENTIFY, _TELEPORT = 6, 9, 20  # Ctrl-F, Ctrl-I and Ctrl-T
 
 
@@ -28,6 +24,7 @@ class Tool:
     glyph: int
     charges: int | None
     """A wand's. Other tools have None."""
+    cursed: bool
 
 
 @dataclass(frozen=True)
@@ -54,64 +51,52 @@ class Level:
         return cell_name(*self.place(cell))
 
 
-def survey(description: Description, folder: Path, seed: int) -> Level:
-    with _quiet(), closing(mh.Console(folder, seed, wizard=True)) as console:
-        console.reset()
-        if b"Program in disorder" in console.said or console.over:
-            said = console.said.decode(errors="replace").split("\n")[0]
-            raise ToolscapeError(f"{description.path} compiles, but the game says: {said}")
-        console.press(_MAP)
-        glyphs, start = console.glyphs.tolist(), console.cell()
-        items, creatures = (_detect(console, index) for index in range(len(_POTIONS)))
-        things = {c: g for c, g in enumerate(items) if mh.KINDS[g] in (mh.ITEM, mh.BOULDER)}
-        terrain = [mh.ITEM if c in things else mh.KINDS[g] for c, g in enumerate(glyphs)]
-        terrain[start] = mh.FLOOR
-        corner, size = _find_room(terrain)
-        boulders = frozenset(c for c, g in things.items() if mh.KINDS[g] == mh.BOULDER)
-        level = Level(glyphs, terrain, start, boulders, (), {}, corner, size, console.tiles())
-        _refuse_unmodelled(description, level, creatures)
+def survey(description: Description, console: mh.Console) -> Level:
+    console.reset()
+    if b"Program in disorder" in console.said or console.over:
+        said = console.said.decode(errors="replace").replace("\n", " ")
+        raise ToolscapeError(f"{description.path} compiles, but the game says: {said}")
+    tools = _tools_picked_up(console)
+    console.reset()
+    console.press(_MAP)
+    glyphs, start = console.glyphs.tolist(), console.cell()
+    items, creatures = (_detect(console, potion) for potion in range(len(mh.POTIONS)))
+    things = {c: g for c, g in enumerate(items) if mh.KINDS[g] in (mh.ITEM, mh.BOULDER)}
+    boulders = frozenset(c for c, g in things.items() if mh.KINDS[g] == mh.BOULDER)
+    glyphs = [g if c == start else things.get(c, g) for c, g in enumerate(glyphs)]
+    terrain = [mh.KINDS[glyph] for glyph in glyphs]
+    for cell in (start, *boulders):
+        terrain[cell] = mh.FLOOR
+    corner, size = _find_room(terrain)
+    level = Level(glyphs, terrain, start, boulders, (), {}, corner, size, console.tiles())
+    _refuse_unmodelled(description, level, creatures)
 
-        tools = []
-        for cell in sorted(things.keys() - boulders):
-            found = _pick_up(console, cell)
-            if found is None:
-                raise ToolscapeError(
-                    f"{description.path}: the {mh.thing_name(things[cell])} at "
-                    f"{level.cell_name(cell)} is not on floor, so it cannot be picked up. Move it."
-                )
-            tools += found
-            if not found:
-                level.litter[cell], glyphs[cell] = mh.thing_name(things[cell]), things[cell]
-        for cell in boulders:
-            terrain[cell], glyphs[cell] = mh.FLOOR, things[cell]
-        for cell, kind in enumerate(terrain):
-            if kind == mh.CLOSED and _is_locked(console, cell, terrain):
-                terrain[cell] = mh.LOCKED
+    for cell in sorted(things.keys() - boulders - {start}):
+        name = mh.thing_name(things[cell])
+        if not _teleport(console, cell):
+            said = console.said.decode(errors="replace").partition("\n")[0]
+            problem = f"kills the agent ({said})" if console.over else "is not on floor"
+            raise ToolscapeError(
+                f"{description.path}: the {name} at {level.cell_name(cell)} {problem}, so it "
+                "cannot be picked up. Change its OBJECT line."
+            )
+        tools += (found := _tools_picked_up(console))
+        if not found:
+            level.litter[cell] = name
+    for cell, kind in enumerate(terrain):
+        if kind == mh.CLOSED and _is_locked(console, cell, terrain):
+            terrain[cell] = mh.LOCKED
+    _refuse_curses(description, level, tools)
     return replace(level, tools=_name_tools(tools))
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """In debug mode the game warns on stderr of each environment variable that it reads."""
-    saved, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(nowhere, 2)
-    try:
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-        os.close(nowhere)
-
-
 def _detect(console: mh.Console, potion: int) -> list[int]:
-    console.reset([_POTIONS[potion]])
+    console.reset()
+    is_potion = [b"potion" in text.tobytes() for text in console.arrays["inv_strs"]]
+    letters = sorted(console.arrays["inv_letters"][is_potion].tolist())
     console.press(ord("q"))
-    console.press(int(console.arrays["inv_letters"][_is_potion(console)][0]))
+    console.press(letters[potion])
     return console.glyphs.tolist()
-
-
-def _is_potion(console: mh.Console) -> list[bool]:
-    return [b"potion" in text.tobytes() for text in console.arrays["inv_strs"]]
 
 
 def _find_room(terrain: list[str]) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -121,7 +106,7 @@ def _find_room(terrain: list[str]) -> tuple[tuple[int, int], tuple[int, int]]:
     top, left = int(rows.min()), int(columns.min())
     box = kinds[top : rows.max() + 1, left : columns.max() + 1]
     ring = np.concatenate([box[0], box[-1], box[:, 0], box[:, -1]])
-    wall = int(np.isin(ring, (mh.WALL, mh.STONE)).all())
+    wall = int(np.isin(ring, (mh.WALL, mh.STONE, mh.ITEM)).all())
     return (left + wall, top + wall), (box.shape[1] - 2 * wall, box.shape[0] - 2 * wall)
 
 
@@ -145,6 +130,17 @@ def _refuse_unmodelled(description: Description, level: Level, creatures: list[i
             raise ToolscapeError(f"{description.path}: {problem}")
 
 
+def _refuse_curses(description: Description, level: Level, tools: list[Tool]) -> None:
+    """A cursed wand can explode, and a cursed axe sticks to the hand that the next one needs."""
+    wielded = [tool for tool in tools if _WIELDED.search(tool.name)]
+    for tool in tools:
+        if tool.cursed and (tool.charges is not None or (tool in wielded and len(wielded) > 1)):
+            raise ToolscapeError(
+                f"{description.path}: the {tool.name} at {level.cell_name(tool.cell)} is cursed, "
+                "and curses are not modelled. Add ',uncursed' to its OBJECT line."
+            )
+
+
 def _teleport(console: mh.Console, cell: int) -> bool:
     """Start a new game and go to `cell`."""
     console.reset()
@@ -158,22 +154,22 @@ def _teleport(console: mh.Console, cell: int) -> bool:
     return not console.over and console.cell() == cell
 
 
-def _pick_up(console: mh.Console, cell: int) -> list[Tool] | None:
-    if not _teleport(console, cell):
-        return None
-    letters = PICKED_UP.findall(console.said)
+def _tools_picked_up(console: mh.Console) -> list[Tool]:
+    letters, cell = PICKED_UP.findall(console.said), console.cell()
     console.hold(_IDENTIFY)
     console.hold(_IDENTIFY)
     console.press(ord("\r"))
     tools = []
     for letter in letters:
         slot = console.arrays["inv_letters"].tolist().index(letter[0])
-        glyph, text = int(console.arrays["inv_glyphs"][slot]), console.arrays["inv_strs"][slot]
+        glyph = int(console.arrays["inv_glyphs"][slot])
+        text = console.arrays["inv_strs"][slot].tobytes().split(b"\0")[0]
+        cursed = b" cursed " in text
         # The look of a wand is shuffled, so only its full description says what it is.
-        if wand := re.search(rb"(wand of .*?)(?: named .*)? \(\d+:(-?\d+)\)", text.tobytes()):
-            tools.append(Tool(wand[1].decode(), cell, glyph, int(wand[2])))
+        if wand := re.search(rb"(wand of .*?)(?: named .*)? \(\d+:(-?\d+)\)", text):
+            tools.append(Tool(wand[1].decode(), cell, glyph, int(wand[2]), cursed))
         else:
-            tools.append(Tool(mh.thing_name(glyph), cell, glyph, None))
+            tools.append(Tool(mh.thing_name(glyph), cell, glyph, None, cursed))
     return tools
 
 

@@ -7,6 +7,6 @@
 MATCH (s:State {world: $world})-[t:TRANSITION]->(u:State)
 WHERE s.component <> u.component AND s[$sensor] <> u[$sensor]
 RETURN s.name AS state, t.action AS action, t.tool AS tool, u.name AS next_state,
-       u.terminal AS ends
+       u.terminal AS terminal
 ORDER BY state, action, next_state
 LIMIT $limit

@@ -12,6 +12,10 @@ class LimitError(ToolscapeError):
     """The job is past a stated limit on its size."""
 
 
+class InUseError(ToolscapeError):
+    """Another process holds the store, or has just changed the world. Trying again may work."""
+
+
 class EstimateWarning(UserWarning):
     """A plain array holds estimates, which it has no other way to mark."""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from toolscape.cypher.library import MOST_STEPS
 from toolscape.empowerment.errors import ToolscapeError
@@ -24,6 +25,7 @@ _DELETE_COST = 6
 _SMALL_WORLD = 2_000
 _LONGEST_SEARCH = 30
 _MOST_SEARCHES = 32
+_NEVER_NULL = ("id", "action")
 
 
 class EmbeddedBackend:
@@ -166,14 +168,30 @@ class EmbeddedBackend:
                 self.run(f"ALTER TABLE State ADD {quoted(column.name)} {type_names[column.type]}")
 
     def _states(self, where: str, columns: Mapping[str, str]) -> pa.Table:
-        wanted = ", ".join(f"s.{quoted(name)} AS {quoted(name)}" for name in columns)
-        return self._file.read_table(f"MATCH (s:State) WHERE {where} RETURN {wanted}")
+        return self._table(f"MATCH (s:State) WHERE {where} RETURN ", "s", columns)
 
     def _transitions(self, where: str, columns: Mapping[str, str]) -> pa.Table:
-        wanted = ", ".join(f"t.{quoted(name)} AS {quoted(name)}" for name in columns)
-        return self._file.read_table(
-            f"MATCH (s:State)-[t:TRANSITION]->(u:State) WHERE {where} "
-            f"RETURN s.id AS source, u.id AS target, {wanted}"
+        match = f"MATCH (s:State)-[t:TRANSITION]->(u:State) WHERE {where}"
+        return self._table(f"{match} RETURN s.id AS source, u.id AS target, ", "t", columns)
+
+    def _table(self, head: str, variable: str, columns: Mapping[str, str]) -> pa.Table:
+        """Ladybug's fast Arrow path turns nulls into stale values, so they travel as flags."""
+        wanted = []
+        for name, kind in columns.items():
+            value = f"{variable}.{quoted(name)}"
+            if name not in _NEVER_NULL:
+                wanted.append(f"{value} IS NULL AS _{name}")
+                value = f"coalesce({value}, '')" if kind == schema.TEXT else value
+            wanted.append(f"{value} AS {quoted(name)}")
+        table = self._file.read_table(head + ", ".join(wanted))
+        return pa.table(
+            {
+                name: pc.if_else(table[f"_{name}"], None, table[name])
+                if f"_{name}" in table.column_names
+                else table[name]
+                for name in table.column_names
+                if not name.startswith("_")
+            }
         )
 
 

@@ -12,7 +12,7 @@ import ladybug
 import psutil
 import pyarrow as pa
 
-from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.errors import InUseError, ToolscapeError
 from toolscape.kg.schema import FORMAT_VERSION, check_format
 
 WAIT_SECONDS = 10
@@ -97,7 +97,7 @@ class DatabaseFile:
             self.connection = self._held.enter_context(_connect(self._folder / _FILE, write))
             found = self.connection.execute("MATCH (m:ToolscapeStore) RETURN m.format").get_all()
         except filelock.Timeout:
-            raise ToolscapeError(
+            raise InUseError(
                 f"The store in {self._folder} is in use by another process. Try again when that "
                 "has finished, or share a Neo4j store (toolscape neo4j start)."
             ) from None

@@ -64,7 +64,8 @@ class Records:
                 continue
             text, values = schema.property_map(found | {"key": row["key"]})
             self._change.run(
-                f"MATCH (t:Tool{self._ours} {{key: $tool}}), (o:Object{self._ours} {{key: $object}}) "
+                f"MATCH (t:Tool{self._ours} {{key: $tool}}), "
+                f"(o:Object{self._ours} {{key: $object}}) "
                 f"CREATE (t)-[:{RELATION_OF[result.measure]} {text}]->(o)",
                 tool=node_key("Tool", self._world, result.tool),
                 object=node_key("Object", self._world, result.object),

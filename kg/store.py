@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.errors import InUseError, ToolscapeError
 from toolscape.empowerment.graph import BODY, StateGraph
 from toolscape.empowerment.results import Landscape, Result
 from toolscape.kg import graph_tables, schema
@@ -38,7 +38,7 @@ class Store:
     """Open a folder or a `bolt://` URI; by default `$TOOLSCAPE_STORE`, else `toolscape-store`."""
 
     def __init__(self, location: Location = None) -> None:
-        where = os.fspath(location or os.environ.get("TOOLSCAPE_STORE") or DEFAULT_LOCATION)
+        where = locate(location)
         self.backend: Backend
         if "://" in where:
             from toolscape.kg.bolt import BoltBackend
@@ -47,7 +47,7 @@ class Store:
         else:
             from toolscape.kg.embedded import EmbeddedBackend
 
-            self.backend = EmbeddedBackend(Path(where).expanduser())
+            self.backend = EmbeddedBackend(Path(where))
 
     def __enter__(self) -> Self:
         return self
@@ -229,7 +229,7 @@ class Store:
             key=node_key("World", world.name),
         )
         if rows != [{"first_id": world.first_id}]:
-            raise ToolscapeError(
+            raise InUseError(
                 f"World {world.name!r} is in use: another process has just replaced or deleted "
                 "it. Run the command again."
             )
@@ -241,6 +241,12 @@ class Store:
             f"RETURN {wanted} ORDER BY n.key",
             value=value,
         )
+
+
+def locate(location: Location) -> str:
+    """Return the URI, or the folder's full path."""
+    where = os.fspath(location or os.environ.get("TOOLSCAPE_STORE") or DEFAULT_LOCATION)
+    return where if "://" in where else str(Path(where).expanduser().absolute())
 
 
 def check_recordable(world: StoredWorld | None) -> None:

@@ -3,6 +3,7 @@ import socket
 
 import pytest
 
+import toolscape
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.kg.server import LocalServer
 
@@ -52,3 +53,27 @@ def neo4j_server(java, free_ports, tmp_path_factory):
             yield server
         finally:
             server.stop()
+
+
+@pytest.fixture
+def neo4j_store(neo4j_server):
+    """The URI of a Neo4j database that holds no worlds."""
+    uri = neo4j_server.status().bolt
+    yield uri
+    emptying = "MATCH (n) WHERE NOT n:ToolscapeStore CALL (n) { DETACH DELETE n } IN TRANSACTIONS"
+    toolscape.query(emptying, write=True, store=uri)
+
+
+@pytest.fixture(params=["embedded", "neo4j"])
+def store(request, tmp_path):
+    """An empty store, on each back end in turn."""
+    if request.param == "neo4j":
+        return request.getfixturevalue("neo4j_store")
+    return str(tmp_path / "store")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Keep the default store and any reports out of the checkout."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TOOLSCAPE_STORE", raising=False)

@@ -61,6 +61,9 @@ class Arena:
         targets = task.graph.targets[rows]
         return Steps(states, targets, task.rewards[rows], task.ends[rows], done, task.wins[rows])
 
+    def close(self) -> None:
+        """Release any engine."""
+
 
 @kernel
 def _advance(

@@ -22,10 +22,12 @@ def good_return(optimum: float) -> float:
 
 def double_average(returns: Floats) -> Floats:
     """Return the moving average of the moving average, from the episode that fills both."""
-    for window in WINDOWS:
-        sums = np.append(0, np.cumsum(returns))
-        returns = (sums[window:] - sums[:-window]) / window
-    return returns
+    return _average(_average(returns, WINDOWS[0]), WINDOWS[1])
+
+
+def _average(values: Floats, window: int) -> Floats:
+    sums = np.append(0, np.cumsum(values))
+    return (sums[window:] - sums[:-window]) / window
 
 
 class Episodes:
@@ -47,6 +49,11 @@ class Episodes:
     @property
     def converged_steps(self) -> int | None:
         return self.converged and int(self._table[self.converged - 1, -1])
+
+    def first_good_steps(self) -> int | None:
+        """Return the steps until the mean of just 100 episodes was good, which has less delay."""
+        good = np.flatnonzero(_average(self.table[:, 0], WINDOWS[0]) >= self._good - 1e-9)
+        return int(self._table[good[0] + WINDOWS[0] - 1, -1]) if len(good) else None
 
     def add(self, steps: Steps, bonuses: Floats, holding: Bools, steps_before: int) -> None:
         parts = np.array([steps.rewards, bonuses, steps.won, holding], dtype=np.float64)

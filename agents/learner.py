@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from toolscape.agents.arena import Arena, Observations, Steps
 from toolscape.agents.network import Network, Optimiser, Singles
 from toolscape.empowerment.arrays import Bools, Floats, Ints
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.threads import kernel
 
 
@@ -25,14 +29,43 @@ class Hyper:
     gamma: float = 0.99
     vf_coef: float = 0.5
     max_grad_norm: float = 0.5
+    scale_rewards: bool = True
+    """Divide all rewards by the size of the task's returns, so that values stay near 1."""
     batch_size: int | None = None
     n_epochs: int | None = None
     clip_range: float | None = None
     """None, with the two above, for A2C."""
 
+    def changed(self, changes: Mapping[str, Any]) -> Hyper:
+        """Return these settings with a user's changes, each checked."""
+        known = {name: value for name, value in vars(self).items() if value is not None}
+        for name, value in changes.items():
+            if name not in known:
+                raise unknown_name("learner setting", name, known)
+            kind, test = _KINDS.get(name) or _KINDS[type(known[name])]
+            if not isinstance(value, Real) or not test(value):
+                raise ToolscapeError(f"{name} must be {kind}, not {value!r}.")
+        hyper = replace(self, **{k: type(known[k])(value) for k, value in changes.items()})
+        rollout = hyper.n_envs * hyper.n_steps
+        if hyper.batch_size and (hyper.batch_size < 2 or rollout % hyper.batch_size):
+            raise ToolscapeError(
+                f"batch_size must be 2 or more and divide n_envs × n_steps, which is {rollout}."
+            )
+        return hyper
+
+
+_KINDS: dict[object, tuple[str, Callable[[Any], bool]]] = {
+    bool: ("true or false", lambda value: value in (0, 1)),
+    int: ("a whole number, at least 1", lambda value: value >= 1 and value % 1 == 0),
+    float: ("a number, 0 or more", lambda value: 0 <= value < math.inf),
+    "gamma": ("above 0 and below 1", lambda value: 0 < value < 1),
+    "gae_lambda": ("from 0 to 1", lambda value: 0 <= value <= 1),
+    "clip_range": ("above 0", lambda value: 0 < value < math.inf),
+}
+
 
 ALGORITHMS = {
-    "ppo": Hyper(32, 32, 1e-3, 0.9, 0.01, batch_size=256, n_epochs=4, clip_range=0.2),
+    "ppo": Hyper(32, 16, 1e-3, 0.95, 0.1, batch_size=256, n_epochs=4, clip_range=0.2),
     "a2c": Hyper(32, 8, 2e-3, 1.0, 0.01),
 }
 

@@ -73,7 +73,9 @@ class Optimiser:
     def step(self) -> None:
         self.steps += 1
         norm = math.sqrt(sum(float(n.gradient @ n.gradient) for n in self._networks))
-        first, second = (1 - d ** int(self.steps[0]) if self._decays[0] else 1 for d in self._decays)
+        first, second = (
+            1 - d ** int(self.steps[0]) if self._decays[0] else 1 for d in self._decays
+        )
         clip = min(1.0, self._max_norm / (norm + 1e-6))
         factors = np.array([clip, *self._decays, self._rate / first, 1 / second], dtype=np.float32)
         for network, moments in zip(self._networks, self.moments, strict=True):

@@ -30,6 +30,15 @@ class Task:
     wins: Bools
 
     @cached_property
+    def has_step_cost(self) -> bool:
+        return bool(np.median(self.rewards) < 0)
+
+    def span(self, gamma: float) -> float:
+        """Return the size of the task's discounted returns: 1 for a goal, 100 for a step cost."""
+        usual = abs(float(np.median(self.rewards)))
+        return usual * min(1 / (1 - gamma), EPISODE_STEPS) or float(np.abs(self.rewards).max())
+
+    @cached_property
     def starts(self) -> Ints:
         graph = self.graph
         starts = graph.starts if len(graph.starts) else np.arange(graph.n_states)

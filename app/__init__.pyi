@@ -1,3 +1,4 @@
+from .agents.wrapper import EmpowermentReward as EmpowermentReward
 from .comparing import analyze as analyze
 from .comparing import characterize as characterize
 from .comparing import curve as curve
@@ -26,4 +27,10 @@ from .recording import record as record
 from .reporting import demo as demo
 from .reporting import report as report
 from .reporting import show as show
+from .reproducing import reproduce as reproduce
 from .rows import Rows as Rows
+from .sweeping import sweep as sweep
+from .training import evaluate as evaluate
+from .training import load_agent as load_agent
+from .training import train as train
+from .training import vector_env as vector_env

@@ -1,5 +1,160 @@
 """The commands that train agents."""
 
+from typing import Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+import toolscape
+from toolscape import cli_options as shared
+from toolscape.cli_options import Command, prints_rows
+from toolscape.rows import Rows
+
+_REWARDS = "potential, object, full, count, object+count, rnd or none"
+
+
+def _world(command: Command) -> Command:
+    """Add the world's options, with its seed as --world-seed."""
+    command = shared.world(command)
+    for option in command.__click_params__:  # type: ignore[attr-defined]
+        if option.help == "The world's seed.":
+            option.name, option.opts = "world_seed", ["--world-seed"]
+    return click.argument("world")(command)
+
+
+def _training(command: Command) -> Command:
+    """Add the options that `train` and `sweep` share."""
+    for option in (
+        click.option(
+            "--checkpoints", default="toolscape-runs", metavar="FOLDER", show_default=True
+        ),
+        click.option(
+            "--learner",
+            multiple=True,
+            metavar="KEY=VALUE",
+            callback=shared.assignments(typed=True),
+            help="A setting of the learner, such as learning_rate=0.0003.",
+        ),
+        click.option("--algorithm", type=click.Choice(["ppo", "a2c"]), default="ppo"),
+        click.option("--steps", default=500_000, show_default=True, help="The budget of a run."),
+        click.option("--tool", help="By default the selected tool or, for potential, every tool."),
+        click.option(
+            "--object", "objects", multiple=True, metavar="NAME", help="By default the goal's."
+        ),
+        click.option(
+            "--step-cost/--no-step-cost",
+            default=None,
+            help="Charge 1 for each step, instead of paying 1 at the goal.",
+        ),
+        click.option(
+            "--goal",
+            multiple=True,
+            metavar="OBJECT[=VALUE]",
+            help="Met when the object changes, or has the value. By default the world's task.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def _read_horizons(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[Any]:
+    try:
+        parts = [part.partition("/") for text in texts for part in text.split(",")]
+        return [(int(first), int(held or first)) for first, _, held in parts]
+    except ValueError:
+        raise click.BadParameter("give horizons such as 3,6 or 8/3.") from None
+
+
+def _read_betas(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[float]:
+    try:
+        return [float(part) for text in texts for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter("give weights such as 0.01,0.1.") from None
+
+
+@click.command()
+@click.option("--reward", default="potential", show_default=True, help=f"One of {_REWARDS}.")
+@_training
+@shared.horizon
+@click.option("--held-horizon", type=int, help="The horizon once the tool is held.")
+@click.option("--beta", type=float, help="The bonus's weight. By default the thesis's.")
+@click.option("--count-beta", type=float, help="The count's weight in object+count.")
+@click.option("--seed", default=0, help="The learner's seed.")
+@click.option("--until-converged", is_flag=True, help="Stop once the run has converged.")
+@click.option("--live", is_flag=True, help="Play the real engine instead of the graph.")
+@click.option("--resume", is_flag=True, help="Go on from the last checkpoint, up to --steps.")
+@click.option("--tensorboard", metavar="FOLDER", help="Write TensorBoard logs there.")
+@_world
+@prints_rows
+def train(**arguments: Any) -> Rows:
+    """Train an agent, and store the run.
+
+    \b
+    toolscape train minihack/four-tools --goal wall
+    """
+    return toolscape.train(**arguments)
+
+
+@click.command()
+@click.option(
+    "--reward",
+    "rewards",
+    multiple=True,
+    default=["none,object,potential"],
+    show_default=True,
+    help=f"Any of {_REWARDS}.",
+)
+@click.option(
+    "--horizon",
+    "horizons",
+    multiple=True,
+    callback=_read_horizons,
+    help="Such as 3,6. With 8/3, the second applies once the tool is held.",
+)
+@click.option("--beta", "betas", multiple=True, callback=_read_betas, help="Such as 0.01,0.1.")
+@click.option("--seeds", default="5", callback=shared.read_seeds, help="5, 0-4 or 1,7.")
+@_training
+@click.option(
+    "--until-converged/--full-length", default=True, help="Whether a run stops once it converges."
+)
+@click.option("--workers", type=int, help="Local processes. By default one for each core.")
+@click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: auto, local or ray://HOST.")
+@_world
+@prints_rows
+def sweep(rewards: tuple[str, ...], **arguments: Any) -> Rows:
+    """Train every combination of rewards, horizons, weights and seeds not yet stored.
+
+    \b
+    toolscape sweep corridor --reward object --horizon 2,6 --beta 0.03,0.1
+    """
+    return toolscape.sweep(rewards=",".join(rewards).split(","), **arguments)
+
+
+@click.command()
+@click.option("--run", help="The run's name or its beginning, if the world has several.")
+@click.option("--episodes", default=100, show_default=True)
+@click.option("--live", is_flag=True, help="Play the real engine instead of the graph.")
+@click.option("--seed", default=0, help="The seed of the episodes.")
+@_world
+@prints_rows
+def evaluate(**arguments: Any) -> Rows:
+    """Play a trained agent, with the task's rewards alone."""
+    return toolscape.evaluate(**arguments)
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--size", type=click.Choice(["quick", "full"]), default="quick", show_default=True)
+@click.option("--out", default="toolscape-thesis", metavar="FOLDER", show_default=True)
+@click.option("--workers", type=int, help="Local processes. By default one for each core.")
+@shared.store
+@prints_rows
+def reproduce(**arguments: Any) -> Rows:
+    """List the thesis's figures and tables, or rerun those that are named.
+
+    \b
+    toolscape reproduce figure-5.9 table-6.2
+    """
+    return toolscape.reproduce(**arguments)
+
+
+COMMANDS: list[click.Command] = [train, sweep, evaluate, reproduce]

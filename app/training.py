@@ -1,0 +1,234 @@
+"""The calls about one agent: `train`, `evaluate`, `load_agent` and `vector_env`."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from toolscape.agents.extras import require
+from toolscape.agents.guidance import Guidance
+from toolscape.agents.learner import Hyper
+from toolscape.agents.outcome import conclude
+from toolscape.agents.session import EVALUATION_EPISODES, Plan, Session
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.progress import progress
+from toolscape.opening import log, open_world
+from toolscape.rows import Rows
+from toolscape.runs import INTERRUPTED, run_rows, version_of
+from toolscape.training_setup import (
+    CHECKPOINTS,
+    STEPS,
+    Setup,
+    TrainingWorld,
+    check_count,
+    make_folder,
+    read_hyper,
+    world_options,
+    write_checkpoint,
+)
+
+if TYPE_CHECKING:
+    from stable_baselines3 import A2C, PPO
+
+    from toolscape.agents.sb3 import GraphVecEnv
+    from toolscape.graph_builder.sources import World
+
+_CHECKPOINT_SECONDS = 30
+_REPORT_STEPS = 8192
+
+
+def train(
+    world: World,
+    reward: str = "potential",
+    *,
+    goal: str | Sequence[str] | None = None,
+    objects: str | Sequence[str] | None = None,
+    tool: str | None = None,
+    horizon: int | None = None,
+    held_horizon: int | None = None,
+    beta: float | None = None,
+    count_beta: float | None = None,
+    step_cost: bool | None = None,
+    algorithm: str = "ppo",
+    learner: Mapping[str, Any] | None = None,
+    steps: int = STEPS,
+    seed: int = 0,
+    until_converged: bool = False,
+    live: bool = False,
+    resume: bool = False,
+    checkpoints: str | os.PathLike[str] = CHECKPOINTS,
+    tensorboard: str | os.PathLike[str] | None = None,
+    **settings: Unpack[TrainingWorld],
+) -> Rows:
+    """Train an agent on the world's task or on `goal`, store the run, and return its row.
+
+    `goal` is `"OBJECT"`, met when that changes, or `"OBJECT=VALUE"`. `learner` changes settings
+    such as `{"learning_rate": 3e-4}`. With `live` the real engine is played, not the graph. With
+    `resume` training goes on from the last checkpoint of these settings, up to `steps` in all.
+    """
+    check_count("steps", steps)
+    check_count("seed", seed, 0)
+    hyper = read_hyper(algorithm, learner)
+    wanted = Guidance(reward, (), tool, horizon, held_horizon, beta, count_beta)
+    if tensorboard is not None:
+        require("tensorboard", "agents", "Logging to TensorBoard")
+    with open_world(world, **world_options(settings)) as opened:
+        setup = Setup(opened, settings.get("store"), goal, objects, step_cost)
+        (guidance,) = setup.select(opened, [wanted])
+    plan = setup.with_values(Plan(guidance, None, hyper, seed, steps, until_converged))
+    session, row = Session(setup.task, plan, setup.arena(live)), setup.row(plan, live)
+    folder = make_folder(checkpoints)
+    if resume:
+        _resume(session, folder, row["name"])
+    try:
+        with _watching(session, row["name"], folder, tensorboard) as watch:
+            session.train(watch)
+    except KeyboardInterrupt:
+        setup.save(row, conclude(session), folder, INTERRUPTED)
+        log.warning("Stopped after %s steps. Go on with --resume.", f"{session.steps:,}")
+        raise
+    return run_rows([setup.save(row, conclude(session), folder)])
+
+
+def evaluate(
+    world: World,
+    run: str | None = None,
+    *,
+    episodes: int = EVALUATION_EPISODES,
+    live: bool = False,
+    seed: int = 0,
+    **settings: Unpack[TrainingWorld],
+) -> Rows:
+    """Play a stored run's agent, on the graph or with `live` in the real engine.
+
+    `run` is its name or the beginning of it. It may be left out if the world has one run.
+    """
+    check_count("episodes", episodes)
+    check_count("seed", seed, 0)
+    name, session = _load(world, run, live, settings, with_bonus=False)
+    played = session.evaluate(episodes, seed)
+    row = name, episodes, played.success_rate, played.mean_return, played.mean_length
+    return Rows(
+        ("run", "episodes", "success_rate", "mean_return", "mean_length", "best_return"),
+        [(*row, session.task.optimum)],
+    )
+
+
+def load_agent(
+    world: World, run: str | None = None, **settings: Unpack[TrainingWorld]
+) -> PPO | A2C:
+    """Return a stored run's agent as a stable-baselines3 model, on the world's `vector_env`."""
+    require("stable_baselines3", "agents", "load_agent")
+    from toolscape.agents.sb3 import to_model
+
+    return to_model(_load(world, run, False, settings, with_bonus=True)[1])
+
+
+def vector_env(
+    world: World,
+    reward: str = "potential",
+    *,
+    n_envs: int = 32,
+    gamma: float = 0.99,
+    goal: str | Sequence[str] | None = None,
+    objects: str | Sequence[str] | None = None,
+    tool: str | None = None,
+    horizon: int | None = None,
+    held_horizon: int | None = None,
+    beta: float | None = None,
+    step_cost: bool | None = None,
+    **settings: Unpack[TrainingWorld],
+) -> GraphVecEnv:
+    """Return the task on the graph's arrays as a stable-baselines3 `VecEnv`, bonus included."""
+    require("stable_baselines3", "agents", "vector_env")
+    from toolscape.agents.sb3 import GraphVecEnv
+
+    check_count("n_envs", n_envs)
+    hyper = read_hyper("ppo", {"gamma": gamma})
+    wanted = Guidance(reward, (), tool, horizon, held_horizon, beta)
+    with open_world(world, **world_options(settings)) as opened:
+        setup = Setup(opened, settings.get("store"), goal, objects, step_cost)
+        (guidance,) = setup.select(opened, [wanted])
+    plan = setup.with_values(Plan(guidance, None, hyper, 0, 0))
+    return GraphVecEnv(Session(setup.task, plan), n_envs)
+
+
+def _resume(session: Session, folder: Path, name: str) -> None:
+    stem = name.rpartition("-")[0]
+    found = [path for path in folder.glob("*.npz") if path.stem.rpartition("-")[0] == stem]
+    if not found:
+        log.info("%s has no checkpoint of these settings, so training starts afresh.", folder)
+        return
+    session.restore(max(found, key=lambda path: path.stat().st_mtime_ns).read_bytes())
+    log.info("Going on from %s steps.", f"{session.steps:,}")
+
+
+@contextmanager
+def _watching(
+    session: Session, name: str, folder: Path, tensorboard: str | os.PathLike[str] | None
+) -> Iterator[Any]:
+    """Give the function that shows progress, writes logs and keeps a recent checkpoint."""
+    with ExitStack() as stack:
+        bar = stack.enter_context(progress("Training", session.plan.steps, "steps"))
+        writer, reported, saved = None, 0, time.monotonic()
+        if tensorboard is not None:
+            from torch.utils.tensorboard import SummaryWriter
+
+            writer = stack.enter_context(SummaryWriter(make_folder(tensorboard) / name))
+
+        def watch(_: Session) -> None:
+            nonlocal reported, saved
+            if time.monotonic() - saved > _CHECKPOINT_SECONDS:
+                write_checkpoint(folder, name, session.checkpoint())
+                saved = time.monotonic()
+            if session.steps < min(reported + _REPORT_STEPS, session.plan.steps):
+                return
+            recent = session.episodes.recent()
+            bar.set_postfix_str(f"success {recent.get('success', 0):.0%}", refresh=False)
+            bar.update(session.steps - reported)
+            reported = session.steps
+            if writer:
+                for measure, value in recent.items():
+                    writer.add_scalar(f"episode/{measure}", value, session.steps)
+
+        yield watch
+
+
+def _load(
+    world: World, run: str | None, live: bool, settings: TrainingWorld, *, with_bonus: bool
+) -> tuple[str, Session]:
+    with open_world(world, **world_options(settings)) as opened:
+        runs = {r["name"]: r for r in opened.store.runs(opened.must_be_stored().name) if r["curve"]}
+        names = [run] if run in runs else [name for name in runs if name.startswith(run or "")]
+        if not runs:
+            raise ToolscapeError(
+                f"World {opened.name!r} has no run. Make one with: toolscape train"
+            )
+        if not names:
+            raise unknown_name("run", run or "", runs)
+        if len(names) > 1:
+            raise ToolscapeError(
+                f"Say which run with --run: there are {len(names)}, such as {names[0]} and "
+                f"{names[1]}. List them with: toolscape query runs"
+            )
+        row = runs[names[0] or ""]
+        saved = json.loads(row["settings"])
+        if saved["world"] != version_of(opened.stored):
+            raise ToolscapeError(f"The world has changed since {row['name']}. Train again.")
+        setup = Setup(opened, settings.get("store"), saved["goal"], None, saved["step_cost"])
+    guidance = Guidance(**saved["guidance"] | {"objects": tuple(saved["guidance"]["objects"])})
+    plan = Plan(guidance, None, Hyper(**saved["hyper"]), row["seed"], row["steps"])
+    session = Session(
+        setup.task, setup.with_values(plan) if with_bonus else plan, setup.arena(live)
+    )
+    path = Path(json.loads(row["details"])["checkpoint"])
+    try:
+        session.restore(path.read_bytes())
+    except OSError as error:
+        raise ToolscapeError(f"Cannot read the checkpoint {path}: {error.strerror}.") from None
+    return row["name"], session

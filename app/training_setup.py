@@ -1,0 +1,200 @@
+"""What `train`, `sweep` and `evaluate` share: from a world to a task, plans and stored runs."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cache, partial
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypedDict
+
+from toolscape.agents.arena import Arena
+from toolscape.agents.guidance import HORIZON, Guidance, best_tool
+from toolscape.agents.learner import ALGORITHMS, Hyper
+from toolscape.agents.outcome import Outcome
+from toolscape.agents.session import MakeArena, Plan
+from toolscape.agents.task import make_task
+from toolscape.analysis import Analysis, read_target
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.graph_builder.sources import BUILT_IN_PREFIX, to_json
+from toolscape.kg.backend import Row
+from toolscape.kg.schema import NODES
+from toolscape.kg.store import Location, Store
+from toolscape.opening import OpenWorld, WorldOptions, incompleteness, log
+from toolscape.runs import FAILED, FINISHED, reward_label, version_of
+
+STEPS = 500_000
+CHECKPOINTS = "toolscape-runs"
+_STEP_COST_WORLDS = ("barrier-broom", "barrier-picker", "corridor", "three-pickers")
+"""The thesis charges for each step in these."""
+
+
+class TrainingWorld(TypedDict, total=False):
+    """`WorldOptions`, with the world's seed under another name than the learner's."""
+
+    store: Location
+    options: Mapping[str, Any]
+    world_seed: int | None
+    name: str | None
+    replace: bool
+    max_states: int
+
+
+def world_options(settings: TrainingWorld) -> WorldOptions:
+    renamed: Any = {"seed" if key == "world_seed" else key: v for key, v in settings.items()}
+    return renamed
+
+
+def check_count(name: str, value: int, least: int = 1) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise ToolscapeError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+
+
+def read_hyper(algorithm: str, changes: Mapping[str, Any] | None) -> Hyper:
+    if algorithm not in ALGORITHMS:
+        raise unknown_name("algorithm", algorithm, ALGORITHMS)
+    return ALGORITHMS[algorithm].changed(changes or {})
+
+
+class Setup:
+    """A task on a stored world. Once it is made, the store is opened only to save runs."""
+
+    def __init__(
+        self,
+        opened: OpenWorld,
+        location: Location,
+        goal: str | Sequence[str] | None,
+        objects: str | Sequence[str] | None,
+        step_cost: bool | None,
+    ) -> None:
+        self.world, self._location = opened.stored, location
+        self._goal = [goal] if isinstance(goal, str) else list(goal or ())
+        built_in = self.world.source.removeprefix(BUILT_IN_PREFIX)
+        if step_cost is None and not goal and built_in in _STEP_COST_WORLDS:
+            step_cost = True
+        graph, self._step_cost = opened.graph, step_cost
+        self.task = make_task(graph, self._goal, step_cost)
+        self.objects = read_target(objects or self.task.objects or graph.objects, [*graph.entities])
+        self._values = cache(lambda guidance: guidance.values(graph))
+        if incompleteness(self.world):
+            log.info("The graph is incomplete: an action never observed leaves the state as it is.")
+
+    def select(self, opened: OpenWorld, wanted: Sequence[Guidance]) -> list[Guidance]:
+        """Complete each guidance with the objects, the defaults and the stored choice of tool."""
+        graph = self.task.graph
+        for guidance in wanted:
+            graph.allowed_pairs(guidance.tool)
+        tool = horizon = None
+        if open_ended := [g for g in wanted if g.has_horizon and None in (g.tool, g.horizon)]:
+            analysis = Analysis(opened, estimate=True)
+            longest = max(g.horizon or 0 for g in open_ended)
+            stored = [result.horizon for result in analysis.known("empowerment", self.objects)]
+            horizon = longest or max(stored, default=HORIZON)
+            if not longest:
+                log.info("Using horizon %d. Choose another with --horizon.", horizon)
+            if graph.tools and any(g.tool is None for g in open_ended):
+                tool = best_tool(analysis.results("empowerment", self.objects, horizon))
+                log.info("Selected at horizon %d: %s.", horizon, tool or "no tool")
+            analysis.save()
+        return [
+            replace(
+                g,
+                objects=self.objects,
+                tool=g.tool or (tool if g.has_horizon else None),
+                horizon=g.horizon or horizon,
+            ).settled(self.task.has_step_cost)
+            for g in wanted
+        ]
+
+    def with_values(self, plan: Plan) -> Plan:
+        if not plan.guidance.has_values:
+            return plan
+        reward = plan.guidance.reward.removesuffix("+count")
+        unweighted = replace(plan.guidance, reward=reward, beta=None, count_beta=None)
+        return replace(plan, values=self._values(unweighted))
+
+    def arena(self, live: bool) -> MakeArena:
+        if not live:
+            return Arena
+        from toolscape.agents.live import LiveArena, make_env
+
+        world = self.world
+        make = partial(make_env, world.source, json.loads(world.options), world.seed)
+        return partial(LiveArena, make=make, seed=world.seed or 0)
+
+    def row(self, plan: Plan, live: bool = False) -> Row:
+        """Return the Run node for a plan, before it has a result.
+
+        Its name ends with the budget of steps. All before that stays the same when it is resumed.
+        """
+        guidance, hyper = plan.guidance, plan.hyper
+        settings = {
+            "world": version_of(self.world),
+            "goal": self._goal,
+            "step_cost": self._step_cost,
+            "guidance": asdict(guidance),
+            "hyper": asdict(hyper),
+            "live": live,
+        }
+        digest = hashlib.sha256(to_json([self.world.name, settings]).encode()).hexdigest()[:8]
+        budget = f"{'upto' * plan.until_converged}{plan.steps}"
+        label = reward_label(asdict(guidance)).replace(" ", "-").replace("=", "").replace("β", "b")
+        return dict.fromkeys(NODES["Run"]) | {
+            "world": self.world.name,
+            "name": f"{label.replace('/', '_')}-seed{plan.seed}-{digest}-{budget}",
+            "algorithm": "a2c" if hyper.clip_range is None else "ppo",
+            "reward": guidance.reward,
+            "tool": guidance.tool,
+            "object": "+".join(guidance.objects) or None,
+            "goal": self.task.about,
+            "seed": int(plan.seed),
+            "horizon": guidance.horizon and int(guidance.horizon),
+            "beta": None if guidance.beta is None else float(guidance.beta),
+            "settings": to_json(settings | {"budget": plan.steps}),
+        }
+
+    def save(
+        self, row: Row, result: Outcome | BaseException, folder: Path, status: str = FINISHED
+    ) -> Row:
+        """Write the checkpoint, and then store the run."""
+        if isinstance(result, BaseException):
+            error = {"error": f"{type(result).__name__}: {result}"}
+            row = row | {"status": FAILED, "details": to_json(error)}
+        else:
+            path = write_checkpoint(folder, row["name"], result.checkpoint)
+            row = row | {
+                "status": status,
+                "tool": row["tool"] or result.details["tool_used"],
+                "steps": result.steps,
+                "episodes": result.episodes,
+                "converged_steps": result.converged_steps,
+                "success_rate": result.success_rate,
+                "curve": to_json(result.curve),
+                "details": to_json(result.details | {"checkpoint": str(path)}),
+            }
+        with Store(self._location) as store:
+            store.save_runs(self.world.name, [row])
+        return row
+
+
+def make_folder(folder: str | os.PathLike[str]) -> Path:
+    path = Path(folder).expanduser().absolute()
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ToolscapeError(f"Cannot make the folder {path}: {error.strerror}.") from None
+    return path
+
+
+def write_checkpoint(folder: Path, name: str, checkpoint: bytes) -> Path:
+    """Replace the file in one move, so that a crash leaves the earlier one."""
+    path, draft = folder / f"{name}.npz", folder / f"{name}.{os.getpid()}.part"
+    try:
+        draft.write_bytes(checkpoint)
+        return draft.replace(path)
+    except OSError as error:
+        raise ToolscapeError(f"Cannot write {path}: {error.strerror}.") from None

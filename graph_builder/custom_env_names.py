@@ -58,7 +58,7 @@ def _text(value: Any) -> str:
         return str(int(value)) if value.is_integer() else repr(value)
     if isinstance(value, tuple | list | Set | Mapping | deque):
         return _collection_text(value)
-    if type(value).__eq__ is object.__eq__:
+    if not any("__eq__" in vars(base) for base in type(value).__mro__[:-1]):
         raise ToolscapeError(
             f"An entity's value is a {type(value).__name__}, which cannot be compared. Return "
             "numbers, text or tuples of them."

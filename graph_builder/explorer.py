@@ -111,9 +111,10 @@ class Explorer(Generic[S]):
         return [m for m, o in enumerate(outcomes) if o != NOWHERE and (with_endings or not o & 1)]
 
     def _recall(self, node: int, move: int, chooser: random.Random) -> tuple[int, int, int]:
+        """Return a pair, a roll and its outcome. Any roll must do for a pair thought certain."""
         pair = node * self.record.n_moves + move
         if pair not in self.record.tallies:
-            return pair, 0, self.record.first[pair]
+            return pair, chooser.randrange(2**31), self.record.first[pair]
         outcome, roll = chooser.choice(list(self.record.tallies[pair].rolls.items()))
         return pair, roll, outcome
 

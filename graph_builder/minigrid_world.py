@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from minigrid.core.actions import Actions
 from minigrid.core.constants import DIR_TO_VEC
 from minigrid.core.grid import Grid
 from minigrid.core.world_object import Door, Key, WorldObj
@@ -91,7 +92,9 @@ def fewest_states(engine: MiniGridEngine) -> int:
                 seen.add(cell)
                 thing, facing = cells[cell[1] * width + cell[0]], (x, y, heading, 0)
                 if thing is None:
-                    reached.append(cell)
+                    engine.restore(facing)
+                    if "forward" in engine.move_names and not engine.play(Actions.forward, 0)[2]:
+                        reached.append(cell)
                 elif isinstance(thing, Door):
                     if engine.allows(facing, keys.get(thing.color), ["toggle", "toggle"]):
                         doors += 1

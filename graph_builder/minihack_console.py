@@ -110,7 +110,9 @@ class Console:
         self.arrays: dict[str, NDArray[Any]] = dict(zip(_OBSERVED, buffers, strict=True))
         self.glyphs: NDArray[np.int16] = buffers[0].reshape(-1)
         # A memoryview gives single numbers several times faster than NumPy does.
-        self.stats, self._message, self._flags = map(memoryview, buffers[1:4])
+        self.stats: memoryview = buffers[1].data
+        self._message: memoryview = buffers[2].data
+        self._flags: memoryview = buffers[3].data
         self.said, self.over = b"", False
         self.press(ord(" ") if self._flags[_WAITING] else ESCAPE)
 

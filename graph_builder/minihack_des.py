@@ -15,7 +15,7 @@ from toolscape.graph_builder.text import read_text
 
 _LEVEL_NAME = "mylevel"  # the only one that MiniHack's dungeon loads
 _HEADER = re.compile(r'^([ \t]*(?:MAZE|LEVEL)\s*:\s*)"[^"\n]*"', re.MULTILINE)
-_MAP = re.compile(r"^[ \t]*MAP[ \t]*\n(.*?)^ENDMAP", re.MULTILINE | re.DOTALL)
+_MAP = re.compile(r"^[ \t]*MAP\n(.*?)^ENDMAP", re.MULTILINE | re.DOTALL)
 _CELL = r"\(\s*(-?\d+)\s*,\s*(-?\d+)\s*\)"
 _REGION = r"\(\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*\)"
 _SOLID = " |-T+SFLPW}"
@@ -29,7 +29,7 @@ class Description:
 
     @classmethod
     def read(cls, path: Path) -> "Description":
-        return cls(path, read_text(path))
+        return cls(path, re.sub(r"(?m)^([ \t]*MAP)[ \t]+$", r"\1", read_text(path)))
 
     def compile(self, folder: Path) -> None:
         """Write the game's data file, with this level lit throughout, into `folder`."""
@@ -47,7 +47,7 @@ class Description:
         self._run_compiler(f"{text}\n{light}\n", folder)
         library = importlib.metadata.distribution("minihack").locate_file("minihack/lib")
         files = [Path(shutil.copy(file, folder)).name for file in Path(str(library)).iterdir()]
-        pack = [Path(HACKDIR, "dlb"), "cf", "nhdat", f"{_LEVEL_NAME}.lev", *files]
+        pack = [f"{HACKDIR}/dlb", "cf", "nhdat", f"{_LEVEL_NAME}.lev", *files]
         subprocess.run(pack, cwd=folder, check=True, capture_output=True)
 
     def statements(self, keywords: str) -> Iterator[tuple[int, str]]:

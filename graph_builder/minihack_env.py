@@ -1,4 +1,4 @@
-"""A MiniHack level as a live Gymnasium environment, with the actions and state names of its graph."""
+"""A MiniHack level as a live Gymnasium environment, with its graph's actions and state names."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,7 +23,7 @@ from toolscape.graph_builder.scope import Scope
 _LOOKS = {mh.FLOOR: 1, mh.OPEN: 2, mh.LOCKED: 3}
 
 
-class MiniHackToolEnv(gymnasium.Env[Ints, int]):
+class MiniHackToolEnv(gymnasium.Env[Any, Any]):
     """The real game on a built-in level, such as `axe-tree`, or on a `.des` file.
 
     Actions are north, south, east, west, use, and one for each tool. An observation is the agent's

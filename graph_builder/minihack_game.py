@@ -54,6 +54,10 @@ class Game(Engine[State]):
             self.level = survey(description, self._console)
             self.close = stack.pop_all().close
         self.legend = Legend(self.level)
+        # A ray can kill at a blow, so then every wound changes the odds.
+        self._console.reset()
+        health = self._console.stats[nethack.NLE_BL_HP]
+        self._least_hit_points = health if self.level.has_rays else _LEAST_HIT_POINTS
         users = ["", *(f"use, {tool.name}, " for tool in self.level.tools)]
         self.move_names = tuple(user + way for user in users for way in mh.DIRECTIONS)
         self._piles: dict[int, list[int]] = {}
@@ -96,7 +100,7 @@ class Game(Engine[State]):
             state = self._state = self._read(before, move)
             if (
                 stats[nethack.NLE_BL_TIME] > _LAST_TURN
-                or stats[nethack.NLE_BL_HP] < _LEAST_HIT_POINTS
+                or stats[nethack.NLE_BL_HP] < self._least_hit_points
             ):
                 self.worn_out = True
         doubt = 0 if self.dice == PINNED else self._doubt(before, state, move)
@@ -104,10 +108,14 @@ class Game(Engine[State]):
 
     def _doubt(self, before: State, after: State, move: int) -> int:
         """The game rolls dice every turn, so judge by what happened whether they could matter."""
-        if after.changes != before.changes or after.boulders != before.boulders:
-            return 16
-        if move < N_DIRECTIONS and after.cell == before.cell + _OFFSETS[move]:
-            return 0 if not self._console.said or after.held != before.held else 4
+        if move < N_DIRECTIONS and after.changes == before.changes:
+            advanced = after.cell == before.cell + _OFFSETS[move]
+            pushed = len(after.boulders ^ before.boulders) == 2
+            silent = not self._console.said and after.boulders == before.boulders
+            if (advanced and (silent or pushed or after.held != before.held)) or (
+                silent and after == before
+            ):
+                return 0
         return 4 if after == before else 16
 
     def _use(self, tool: int, direction: int) -> None:
@@ -133,6 +141,8 @@ class Game(Engine[State]):
         console.press(self._letters[tool])
         if b"direction" in console.question():
             console.press(mh.DIRECTION_KEYS[direction])
+        elif b"Where do you" in console.said:  # a polearm asks for a cell, and no flag says so
+            console.press(mh.ESCAPE)
 
     def _command(self, key: int, direction: int) -> None:
         self._pin()

@@ -14,6 +14,7 @@ from toolscape.graph_builder.minihack_des import Description
 
 PICKED_UP = re.compile(rb"(?:^|\s)([a-zA-Z]) - ")
 _WIELDED = re.compile("axe|mattock")
+_RAYS = re.compile("fire|cold|frost|lightning|missile")
 _MAP, _IDENTIFY, _TELEPORT = 6, 9, 20  # Ctrl-F, Ctrl-I and Ctrl-T
 
 
@@ -43,6 +44,8 @@ class Level:
     """Where the room's cell 0,0 is on the screen."""
     size: tuple[int, int]
     tiles: NDArray[np.uint8]
+    has_rays: bool = False
+    """Whether a tool casts a ray that can bounce back and wound."""
 
     def place(self, cell: int) -> tuple[int, int]:
         return cell % mh.WIDTH - self.corner[0], cell // mh.WIDTH - self.corner[1]
@@ -54,8 +57,8 @@ class Level:
 def survey(description: Description, console: mh.Console) -> Level:
     console.reset()
     if b"Program in disorder" in console.said or console.over:
-        said = console.said.decode(errors="replace").replace("\n", " ")
-        raise ToolscapeError(f"{description.path} compiles, but the game says: {said}")
+        said = console.said.decode(errors="replace").partition("Program in disorder")[0]
+        raise ToolscapeError(f"{description.path} compiles, but the game says: {said.strip()}")
     tools = _tools_picked_up(console)
     console.reset()
     console.press(_MAP)
@@ -87,7 +90,8 @@ def survey(description: Description, console: mh.Console) -> Level:
         if kind == mh.CLOSED and _is_locked(console, cell, terrain):
             terrain[cell] = mh.LOCKED
     _refuse_curses(description, level, tools)
-    return replace(level, tools=_name_tools(tools))
+    has_rays = any(_RAYS.search(tool.name) for tool in tools)
+    return replace(level, tools=_name_tools(tools), has_rays=has_rays)
 
 
 def _detect(console: mh.Console, potion: int) -> list[int]:

@@ -168,6 +168,8 @@ def _notes(game: Game) -> list[str]:
             f"Charges ({', '.join(wands)}) are not part of the state: moves are measured as if "
             "none had been wasted."
         )
+    if level.has_rays:
+        notes.append("Hit points are not part of the state: moves are measured at full health.")
     if level.litter:
         items = ", ".join(f"{name} at {level.cell_name(c)}" for c, name in level.litter.items())
         notes.append(f"Only weapons, tools and wands are picked up. Not modelled: {items}.")

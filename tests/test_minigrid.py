@@ -27,7 +27,7 @@ from walks import check_map, check_part_of, digest, has, outcomes
 
 FAMILIES = [
     *("DoorKey-5x5", "Unlock", "UnlockPickup", "KeyCorridorS3R2", "MultiRoom-N2-S4"),
-    *("SimpleCrossingS9N1", "ObstructedMaze-1Dlh", "RedBlueDoors-6x6"),
+    *("SimpleCrossingS9N1", "ObstructedMaze-1Dlh", "RedBlueDoors-6x6", "MemoryS7"),
 ]
 SEED = 3
 

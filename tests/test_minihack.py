@@ -147,8 +147,8 @@ def test_a_prompt_belongs_to_the_tool_that_opened_it():
 
 
 @pytest.mark.parametrize("level", LEVELS)
-def test_live_play_agrees_with_the_graph(level):
-    graph = world(level)
+def test_live_play_agrees_with_the_stored_graph(level, store):
+    graph = toolscape.load_graph(world(level), store=store)
     assert graph.completeness == 1 and not graph.is_noisy and not graph.terminal.any()
     assert any("pinned" in note for note in graph.meta["notes"])
     check_map(graph)
@@ -264,6 +264,13 @@ def test_unseen_piled_and_repeated_things_get_their_names(level_file):
         walk(graph, env, 10_000)
 
 
+def test_tools_that_ask_other_questions_do_nothing(level_file):
+    lines = [f'OBJECT:"{name}",(2,1),uncursed' for name in ("halberd", "sack", "oil lamp")]
+    graph = build_minihack(level_file(["@.T"], *lines), Scope(), dice="real")
+    assert graph.tools == ("halberd", "oil-lamp", "sack")
+    assert graph.entity("tree").values == ("standing",) and not graph.is_noisy
+
+
 def test_lava_ends_the_episode(level_file):
     graph = build_minihack(level_file(["@.L"]), Scope(), dice="real")
     assert outcomes(graph, "agent=1,0", "east") == {"agent=dead": 1}
@@ -274,7 +281,7 @@ def test_lava_ends_the_episode(level_file):
 def test_a_level_reads_the_same_however_it_was_saved(encoding, tmp_path):
     path = tmp_path / "my levels" / "tree's; $room.des"
     path.parent.mkdir()
-    text = "# é\n" + AXE_TREE.replace("mylevel", "forest").rstrip()
+    text = "# é\n" + AXE_TREE.replace("mylevel", "forest").replace("MAP\n", "MAP \n").rstrip()
     path.write_bytes(text.replace("\n", "\r\n").encode(encoding))
     graph = build_minihack(path, Scope(), dice="pinned")
     assert graph.state_names == world("axe-tree").state_names

@@ -40,6 +40,20 @@ def read_target(objects: str | Sequence[str] | None, entities: Sequence[str]) ->
     return tuple(sorted(set(target)))
 
 
+def check_names(
+    graph: StateGraph,
+    tool: str | None = None,
+    objects: str | Sequence[str] = (),
+    where: Mapping[str, Any] | None = None,
+) -> None:
+    from toolscape.states import slice_of
+
+    graph.allowed_pairs(tool)
+    read_target(objects, list(graph.entities))
+    if where:
+        slice_of(graph, where)
+
+
 class Analysis:
     """Results over the whole world are stored by `save`; those over a slice or a state are not."""
 

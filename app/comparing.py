@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any, Unpack
 
-from toolscape.analysis import NOISE_LEVELS, Analysis, Target, read_target
+from toolscape.analysis import NOISE_LEVELS, Analysis, Target, check_names, read_target
 from toolscape.empowerment.channel import check_horizon
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.results import EXACT, NO_HORIZON, Result
@@ -53,7 +53,7 @@ def analyze(
         return _spread(layouts)
     if persistence_horizon is not None:
         check_horizon(persistence_horizon)
-    with _analysis(world, settings, horizon, where=where, estimate=estimate) as analysis:
+    with _analysis(world, settings, horizon, objects, where=where, estimate=estimate) as analysis:
         targets = _targets(analysis, objects)
         horizon = analysis.horizon(horizon, targets)
         rows = []
@@ -101,7 +101,7 @@ def select(
         raise unknown_name("measure", by, MEASURES)
     steps = None if by == "latency" else horizon
     with _analysis(
-        world, settings, horizon, where=where, state=state, steps=steps, estimate=estimate
+        world, settings, horizon, objects, where=where, state=state, steps=steps, estimate=estimate
     ) as analysis:
         target = _one_target(analysis, objects)
         horizon = NO_HORIZON if by == "latency" else analysis.horizon(horizon, [target])
@@ -136,7 +136,7 @@ def characterize(
     **settings: Unpack[WorldOptions],
 ) -> Rows:
     """Give every measure for each tool, and say why it is in the Pareto set or out of it."""
-    with _analysis(world, settings, horizon, state=state, estimate=estimate) as analysis:
+    with _analysis(world, settings, horizon, objects, state=state, estimate=estimate) as analysis:
         targets = _targets(analysis, objects)
         horizon = analysis.horizon(horizon, targets)
         rows = [
@@ -183,7 +183,7 @@ def discover(
 ) -> Rows:
     """List the things that give control which the body lacks, with the horizon at which each
     first does: anywhere, or from one `state`."""
-    with _analysis(world, settings, None, state=state) as analysis:
+    with _analysis(world, settings, None, objects, state=state) as analysis:
         results = [r for t in _targets(analysis, objects) for r in analysis.results("discovery", t)]
         for result in results:
             if result.estimate and not result.value:
@@ -206,7 +206,7 @@ def curve(
     **settings: Unpack[WorldOptions],
 ) -> Rows:
     """Give a grid tool's mean empowerment at each noise level, under `fail` or `slip`."""
-    with _analysis(world, settings, horizon, estimate=estimate) as analysis:
+    with _analysis(world, settings, horizon, objects, tool, estimate=estimate) as analysis:
         target = _one_target(analysis, objects)
         points = analysis.curve(
             tool, target, analysis.horizon(horizon, [target]), noise or NOISE_LEVELS, model
@@ -217,13 +217,19 @@ def curve(
 
 @contextmanager
 def _analysis(
-    world: World, settings: WorldOptions, horizon: int | None, **how: Any
+    world: World,
+    settings: WorldOptions,
+    horizon: int | None,
+    objects: str | Sequence[str],
+    tool: str | None = None,
+    **how: Any,
 ) -> Iterator[Analysis]:
     if horizon is not None:
         check_horizon(horizon)
     if how.get("where") and how.get("state") is not None:
         raise ToolscapeError("Give --where or --state, not both.")
     with open_world(world, **settings) as opened:
+        opened.check = lambda graph: check_names(graph, tool, objects, how.get("where"))
         analysis = Analysis(opened, **how)
         yield analysis
         analysis.save()

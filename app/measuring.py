@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from toolscape.analysis import read_target
+from toolscape.analysis import check_names, read_target
 from toolscape.empowerment.arrays import Floats, Ints
 from toolscape.empowerment.channel import Channel, Values, check_horizon
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
@@ -63,6 +63,7 @@ def measure(
         return empowerment_values(channel, horizon, numbers, tolerance=tolerance, estimate=estimate)
 
     with open_world(world, **settings) as opened:
+        opened.check = lambda graph: check_names(graph, tool, objects, where)
         if states:
             chosen = ChosenStates(opened, states, local=local)
             steps = horizon or _FIRST_SEARCH_STEPS
@@ -71,7 +72,7 @@ def measure(
                 values = values_of(graph, numbers)
                 if horizon or is_closed or (values.value <= steps).all():
                     break
-                steps *= 4
+                steps *= 2
             if chosen.is_local:
                 return _rows(graph, numbers, values, graph.is_noisy)
         else:

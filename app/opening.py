@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +49,8 @@ class OpenWorld:
         self.scope = Scope(settings.get("max_states", MAX_STATES))
         self._replace, self._name = settings.get("replace", False), settings.get("name")
         self._built: StateGraph | None = None
+        self.check: Callable[[StateGraph], object] = lambda _: None
+        """Run on a newly built graph before it is stored, so that a slip leaves no trace."""
         if self._name is not None and not self._name.strip():
             raise ToolscapeError("A world's name cannot be empty.")
         options, seed = settings.get("options") or {}, settings.get("seed")
@@ -83,6 +85,7 @@ class OpenWorld:
             old.check_replaceable_by(wanted, self._replace)
         self.store.backend.release()
         graph = self.source.build(self.scope)
+        self.check(graph)
         stored = self.store.save_world(graph, wanted, may_replace=self._replace)
         self._built = graph
         log.info(

@@ -88,7 +88,7 @@ def show(
 
     `probability` is the chance that the actions go as planned.
     """
-    path = out and _output(out, ".svg")
+    path = _output(out, ".svg") if out else None
     with open_world(world, **settings) as opened:
         graph, (number,), _ = ChosenStates(opened, [state]).around(None)
     if path and "map" not in graph.meta:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from toolscape.empowerment.arrays import Floats
 
@@ -44,7 +45,7 @@ class Result:
     method: str = EXACT
 
     @property
-    def identity(self) -> tuple[object, ...]:
+    def identity(self) -> tuple[Any, ...]:
         """A later result with the same identity replaces this one."""
         level = (self.kind, self.noise) if self.measure == "curve" else ()
         return (self.measure, self.tool, self.object, self.horizon, *level)

@@ -53,7 +53,7 @@ class Study:
         result = self.empowerment(tool, horizon)
         calm = result.value
         if self.channel(tool).is_noisy:
-            calm = self._calm and self._calm.average(tool, horizon).value
+            calm = self._calm.average(tool, horizon).value if self._calm else None
         retained = result.value / calm if result.value is not None and calm else None
         return replace(result, measure="reliability", retained=retained)
 
@@ -125,7 +125,7 @@ class Study:
     @cached_property
     def _calm(self) -> "Study | None":
         twin = self.graph.without_noise()
-        return twin and Study(twin, self.objects, self.over)
+        return Study(twin, self.objects, self.over) if twin else None
 
     def _average(self, channel: Channel, horizon: int) -> Average:
         return average_empowerment(channel, horizon, self.over, estimate=self.estimate)

@@ -17,7 +17,7 @@ from toolscape.graph_builder.grid_world import build_grid
 from toolscape.graph_builder.scope import Scope
 
 
-class GridEnv(gymnasium.Env[Ints, int]):
+class GridEnv(gymnasium.Env[Any, Any]):
     """A built-in grid world or a `.toml` file, under the rules that its graph is built from.
 
     Actions are those of the graph, in its order. An observation is the cell (`y * width + x`) of
@@ -32,7 +32,7 @@ class GridEnv(gymnasium.Env[Ints, int]):
         grid = load_grid(BUILT_IN.get(str(world), Path(world)), options)
         self.rules = Rules(grid)
         self.render_mode = render_mode
-        self.action_space = spaces.Discrete(len(self.rules.actions))  # type: ignore[assignment]
+        self.action_space = spaces.Discrete(len(self.rules.actions))
         self.observation_space = spaces.MultiDiscrete(
             [grid.width * grid.height] * len(self.rules.slots) + [len(grid.tools) + 1]
         )

@@ -29,7 +29,7 @@ class Symbol(BaseModel):
 
     kind: Literal["object", "fixed", "broom", "picker", "goal"]
     name: str = ""
-    noise: float = Field(0, ge=0, le=1)
+    noise: float = Field(default=0, ge=0, le=1)
     noise_model: NoiseModel = "fail"
     object: str | None = None
     """What must stand on a goal: an object's name or `agent`. By default any pushable object."""
@@ -42,7 +42,7 @@ class _File(BaseModel):
     about: str = ""
     stay: bool = False
     thin_walls: bool = False
-    noise: float = Field(0, ge=0, le=1)
+    noise: float = Field(default=0, ge=0, le=1)
     noise_model: NoiseModel = "fail"
     legend: dict[str, Symbol] = {}
 
@@ -144,7 +144,7 @@ def _read_map(file: _File) -> Grid:
             raise ToolscapeError(f"Legend {character!r}: only a broom or a picker takes noise.")
     shared = {"noise": file.noise, "noise_model": file.noise_model}
     legend = {
-        character: Symbol(**shared | symbol.model_dump(exclude_unset=True))
+        character: Symbol.model_validate(shared | symbol.model_dump(exclude_unset=True))
         for character, symbol in (_LEGEND | file.legend).items()
     }
     cells = {(x, y): mark for y, row in enumerate(rows) for x, mark in enumerate(row)}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     import gymnasium
     import networkx
 
-    World = str | os.PathLike[str] | StateGraph | gymnasium.Env[Any, Any] | networkx.Graph
+    World: TypeAlias = (
+        str | os.PathLike[str] | StateGraph | gymnasium.Env[Any, Any] | networkx.Graph
+    )
 
 GYM = "gym:"
 BUILT_IN_PREFIX = "built-in:"
@@ -126,9 +128,7 @@ def _write_value(value: Any) -> str:
 def _graph_digest(graph: StateGraph) -> str:
     digest = hashlib.sha256()
     for value in vars(replace(graph, labels=None, entities={}, meta={})).values():
-        digest.update(
-            np.ascontiguousarray(value) if isinstance(value, np.ndarray) else repr(value).encode()
-        )
+        digest.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
     for name, entity in graph.entities.items():
         digest.update(repr((name, entity.values)).encode() + entity.codes.tobytes())
     if graph.labels is not None:

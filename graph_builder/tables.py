@@ -41,14 +41,15 @@ def read_outcomes(cells: Cells, scope: Scope, states: pa.Array | None = None) ->
                 row, f"the probabilities of {pair_name(row)} sum to {totals[row]:.6g}, not 1."
             )
 
-    tool, tools = None, ()
+    tool: Ints | None = None
+    tools: tuple[str, ...] = ()
     if "tool" in cells.columns:
         tool, tools = _tools(cells)
         if clash := _first_clash(pair, tool):
-            first, row = (tools[tool[r]] if tool[r] != OWN else "no tool" for r in clash)
+            first, second = (tools[tool[r]] if tool[r] != OWN else "no tool" for r in clash)
             raise cells.error(
                 clash[1],
-                f"{pair_name(clash[1])} use {row} here, but {first} in row "
+                f"{pair_name(clash[1])} use {second} here, but {first} in row "
                 f"{cells.row_numbers[clash[0]]}. A state and action use one tool at most.",
             )
 

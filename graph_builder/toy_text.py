@@ -6,7 +6,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 import pyarrow as pa
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from gymnasium.envs.toy_text.cliffwalking import CliffWalkingEnv
+from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
+from gymnasium.envs.toy_text.taxi import TaxiEnv
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import Entity, StateGraph

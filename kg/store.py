@@ -86,7 +86,7 @@ class Store:
         with self.backend.change(name) as change:
             old = self.world(name)
             check_recordable(old)
-            graph = grow(old and self._read_graph(old, None))
+            graph = grow(self._read_graph(old, None) if old else None)
             world = StoredWorld(name, schema.RECORDED, "{}", "", None)
             return self._write_world(change, old, graph, world, NONE)
 

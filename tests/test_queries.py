@@ -223,9 +223,10 @@ def test_reachable_subgraph(ask):
 def test_shortest_plan(ask):
     box = nx.get_node_attributes(ask.network, "object.box")
     steps = nx.single_source_shortest_path_length(ask.network, ask.start)
-    best = min((far, state) for state, far in steps.items() if box[state] != box[ask.start])
+    best = min(far for state, far in steps.items() if box[state] != box[ask.start])
     ((plan, length, end, chance),) = ask("shortest-plan", "room", state="start", object="box")
-    assert (length, end, chance) == (*best, 1)
+    assert (length, len(plan), chance) == (best, best, 1)
+    assert box[end] != box[ask.start]
     assert (
         toolscape.measure("room", 1, states="start:" + ",".join(plan), store=ask.store)[0]["state"]
         == end

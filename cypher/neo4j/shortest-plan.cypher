@@ -6,11 +6,11 @@
 // $tool text = "": whose pairs may be used besides the agent's own, or "" for all
 // $steps integer = 30: the longest plan to look for
 MATCH (s:State {world: $world, name: $state})
-MATCH path = SHORTEST 1 (s) (
-  (a)-[t:TRANSITION]->()
-  WHERE a[$sensor] = s[$sensor] AND (t.tool IS NULL OR $tool IN ['', t.tool])
-){1,$steps} (u WHERE u[$sensor] <> s[$sensor])
-RETURN [step IN t | step.action] AS plan, length(path) AS steps, u.name AS reaches,
+MATCH path = SHORTEST 1 (s)-[t:TRANSITION WHERE t.tool IS NULL OR $tool IN ['', t.tool]]->+(u)
+// Tests on the ends stay outside the search, which would otherwise try every longer path too.
+WITH s, u, t, length(path) AS steps
+WHERE u[$sensor] <> s[$sensor] AND steps <= $steps
+RETURN [step IN t | step.action] AS plan, steps, u.name AS reaches,
        reduce(chance = 1.0, step IN t | chance * step.probability) AS probability
-ORDER BY steps, reaches
+// Paths come breadth first. Sorting them would force a search of the whole world.
 LIMIT 1

@@ -17,7 +17,7 @@ from toolscape.empowerment.errors import ToolscapeError, unknown_name
 _FOLDER = Path(__file__).parent
 _PARAMETER = re.compile(r"^// \$(\w+) (text|integer)(?: = (\S+))?:", re.MULTILINE)
 # Cypher takes no parameter as a path's length, so these two forms are written out.
-_PATH_BOUND = re.compile(r"(?<=\.\.|\d,)\$(\w+)")
+_PATH_BOUND = re.compile(r"(?<=\.\.)\$(\w+)")
 _REPEAT = re.compile(r"^// repeat \$(\w+) times\n(.*?)^// end\n", re.MULTILINE | re.DOTALL)
 MOST_STEPS = 200
 

@@ -3,8 +3,8 @@
 // $state text: the state's name
 // $steps integer = 3: the most steps
 MATCH (s:State {world: $world, name: $state})
-MATCH path = SHORTEST 1 (s)-[:TRANSITION]->{1,$steps}(u)
-WITH s, u, length(path) AS steps
+MATCH path = (s)-[:TRANSITION*1..$steps]->(u)
+WITH s, u, min(length(path)) AS steps
 WHERE u <> s
 RETURN u.name AS state, steps
 ORDER BY steps, state

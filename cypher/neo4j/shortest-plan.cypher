@@ -6,11 +6,13 @@
 // $tool text = "": whose pairs may be used besides the agent's own, or "" for all
 // $steps integer = 30: the longest plan to look for
 MATCH (s:State {world: $world, name: $state})
-MATCH path = SHORTEST 1 (s)-[t:TRANSITION WHERE t.tool IS NULL OR $tool IN ['', t.tool]]->+(u)
-// Tests on the ends stay outside the search, which would otherwise try every longer path too.
-WITH s, u, t, length(path) AS steps
-WHERE u[$sensor] <> s[$sensor] AND steps <= $steps
-RETURN [step IN t | step.action] AS plan, steps, u.name AS reaches,
-       reduce(chance = 1.0, step IN t | chance * step.probability) AS probability
-// Paths come breadth first. Sorting them would force a search of the whole world.
-LIMIT 1
+// Only the least length is asked for, so the planner visits each state once. SHORTEST would not.
+MATCH way = (s)-[:TRANSITION*1..$steps]->(u)
+WHERE all(t IN relationships(way) WHERE t.tool IS NULL OR $tool IN ['', t.tool])
+WITH s, u, min(length(way)) AS steps
+WHERE u[$sensor] <> s[$sensor]
+WITH s, u, steps ORDER BY steps, u.name LIMIT 1
+MATCH path = shortestPath((s)-[:TRANSITION*]->(u))
+WHERE all(t IN relationships(path) WHERE t.tool IS NULL OR $tool IN ['', t.tool])
+RETURN [t IN relationships(path) | t.action] AS plan, steps, u.name AS reaches,
+       reduce(chance = 1.0, t IN relationships(path) | chance * t.probability) AS probability

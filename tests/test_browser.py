@@ -82,6 +82,7 @@ def table(frame):
     ]
 
 
+@pytest.mark.usefixtures("neo4j_store")
 def test_new_user_follows_the_guide(chromium, neo4j_server, tmp_path):
     status = neo4j_server.status()
 

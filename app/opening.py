@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("toolscape")
 
+_LONG_TO_STORE = 1_000_000
+
 
 class WorldOptions(TypedDict, total=False):
     """The keywords that every call with a world takes."""
@@ -86,6 +88,8 @@ class OpenWorld:
         self.store.backend.release()
         graph = self.source.build(self.scope)
         self.check(graph)
+        if graph.n_transitions > _LONG_TO_STORE:
+            log.info("Storing %s transitions.", f"{graph.n_transitions:,}")
         stored = self.store.save_world(graph, wanted, may_replace=self._replace)
         self._built = graph
         log.info(

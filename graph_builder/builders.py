@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import gymnasium
 
 SUFFIXES = (".toml", ".des", ".csv", ".tsv", ".parquet")
-_EXPLORER_OPTIONS = ("entities", "tool_of", "objects")
+_EXPLORER_OPTIONS = ("entities", "tool_of", "objects", "resets", "samples")
 
 
 def from_file(path: Path, options: Mapping[str, Any], seed: int | None, scope: Scope) -> StateGraph:

@@ -13,6 +13,7 @@ from toolscape.empowerment.errors import ToolscapeError
 from toolscape.kg.backend import Row
 from toolscape.kg.server import local_password
 
+_SCHEMES = ("bolt", "neo4j")
 _CONNECT_SECONDS = 4
 _RETRY_SECONDS = 15
 
@@ -29,7 +30,8 @@ class Client:
         self._username = os.environ.get("NEO4J_USERNAME") or "neo4j"
         self._has_password = bool(password)
         try:
-            urlsplit(uri).port  # noqa: B018 - raises on a port that is not a number
+            if (address := urlsplit(uri)).port == 0 or not address.scheme.startswith(_SCHEMES):
+                raise ValueError("check its scheme and port.")
             self._driver = neo4j.GraphDatabase.driver(
                 uri,
                 auth=(self._username, password) if password else None,

@@ -43,6 +43,7 @@ class DatabaseFile:
                 # Reading a store that is not there leaves no trace.
                 self.connection = self._held.enter_context(_connect(None, write=True))
                 _create_tables(self.connection, self._tables)
+                self.connection.execute("BEGIN TRANSACTION READ ONLY")
             else:
                 self._open_file(write)
         except BaseException:

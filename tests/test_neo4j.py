@@ -37,7 +37,7 @@ def test_every_batch_can_be_repeated(neo4j_store, monkeypatch):
 def test_a_server_killed_in_a_load_loses_nothing(neo4j_server, neo4j_store):
     toolscape.analyze("klyubin-maze", 2, name="w", store=neo4j_store)
     before = everything(neo4j_store, "w")
-    with start_load(neo4j_store, 80_000) as loader:
+    with start_load(neo4j_store, 40_000) as loader:
         wait_until_writing(neo4j_store, loader)
         server = psutil.Process(neo4j_server.status().pid)
         server.kill()

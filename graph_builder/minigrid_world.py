@@ -49,7 +49,7 @@ def build_minigrid(env: gymnasium.Env[Any, Any], scope: Scope, *, seed: int = 0)
     explorer = Explorer(engine, scope, seed)
     try:
         around = explore(explorer)
-        explorer.audit(_AUDIT_STEPS)
+        explorer.audit(min(_AUDIT_STEPS, len(explorer.record.first)))
     finally:
         engine.check_no_chance()
     keys = [name for thing, name in engine.names.items() if isinstance(thing, Key)]

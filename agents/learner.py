@@ -106,7 +106,7 @@ class Learner:
         return Rollout(arena.steps(states, rows, done), actions, chances)
 
     def advantages(self, steps: Steps, rewards: Floats) -> tuple[Floats, Floats]:
-        """Return GAE's advantages and returns. An episode that is cut keeps its last state's value."""
+        """Return GAE's advantages and returns. A cut episode keeps its last state's value."""
         both = np.stack([steps.states, steps.targets])
         distinct, places = _distinct(both.ravel(), self._places)
         values, ahead = self.critic(self._ones[distinct])[places, 0].reshape(both.shape)

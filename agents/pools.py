@@ -1,4 +1,4 @@
-"""Running many plans for one task, on local processes or on Ray. A failure costs only its own run."""
+"""Running many plans for one task, on local processes or on Ray. A failure loses only one run."""
 
 from __future__ import annotations
 

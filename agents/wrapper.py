@@ -13,7 +13,7 @@ import gymnasium
 import numpy as np
 
 from toolscape.agents.bonuses import from_values
-from toolscape.agents.guidance import Guidance, best_tool
+from toolscape.agents.guidance import HORIZON, Guidance, best_tool
 from toolscape.agents.locating import Describe, Env, Namer, is_minigrid
 from toolscape.agents.tracking import Layouts, OneGraph, Recorded, Table, Tracker
 from toolscape.empowerment.arrays import Floats
@@ -152,7 +152,7 @@ class EmpowermentReward(
         guidance = self.guidance
         target = target_name(guidance.objects or graph.objects, [*graph.entities])
         results = [r for r in results if (r.measure, r.object) == ("empowerment", target)]
-        if results and guidance.has_horizon:
+        if results and guidance.has_values:
             horizons = {result.horizon for result in results}
             horizon = guidance.horizon if guidance.horizon in horizons else max(horizons)
             tool = guidance.tool or best_tool(r for r in results if r.horizon == horizon)
@@ -167,11 +167,11 @@ class EmpowermentReward(
         if isinstance(getattr(self, "_tracker", None), Recorded):
             if guidance.tool not in (None, *graph.tools):  # It has not been used yet.
                 guidance = replace(guidance, tool="body")
-        elif guidance.has_horizon and guidance.tool is None and graph.tools:
+        elif guidance.tool is None and len(graph.tools) > 1:
             guidance = replace(guidance, tool=best_tool(_compare_tools(graph, guidance)))
         return self._scale * guidance.values(graph)
 
 
 def _compare_tools(graph: StateGraph, guidance: Guidance) -> list[Result]:
     study = Study(graph, guidance.objects, np.ones(graph.n_states, dtype=bool), estimate=True)
-    return [study.empowerment(tool, guidance.horizon or 0) for tool in study.tools]
+    return [study.empowerment(tool, guidance.horizon or HORIZON) for tool in study.tools]

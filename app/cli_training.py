@@ -36,7 +36,7 @@ def _training(command: Command) -> Command:
         ),
         click.option("--algorithm", type=click.Choice(["ppo", "a2c"]), default="ppo"),
         click.option("--steps", default=500_000, show_default=True, help="The budget of a run."),
-        click.option("--tool", help="By default the selected tool or, for potential, every tool."),
+        click.option("--tool", help="By default the one that select puts first."),
         click.option(
             "--object", "objects", multiple=True, metavar="NAME", help="By default the goal's."
         ),

@@ -48,9 +48,9 @@ class _Comparison:
             held = draw_curves(named, "holding", "share of steps with the tool held")
             self.charts.append(("Time with the tool held", held))
         for chosen in best:
-            if len(tried := [group for group in groups if group.reward == chosen.reward]) > 1:
-                if chosen.settings["guidance"]["beta"] is not None:
-                    self.charts.append((f"{chosen.reward}: horizon and weight", draw_grid(tried)))
+            tried = [group for group in groups if group.reward == chosen.reward]
+            if len(tried) > 1 and chosen.settings["guidance"]["beta"] is not None:
+                self.charts.append((f"{chosen.reward}: horizon and weight", draw_grid(tried)))
         self.actions = best_details(best[0])["actions"]
         self.visits: list[tuple[str, Markup]] = []
         self.frames: list[tuple[str, Markup]] = []

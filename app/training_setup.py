@@ -88,24 +88,24 @@ class Setup:
         graph = self.task.graph
         for guidance in wanted:
             graph.allowed_pairs(guidance.tool)
-        tool = horizon = None
-        if open_ended := [g for g in wanted if g.has_horizon and None in (g.tool, g.horizon)]:
+        tool, horizon = None, max(g.horizon or 0 for g in wanted)
+        chooses = bool(graph.tools) and any(g.has_values and g.tool is None for g in wanted)
+        if chooses or any(g.has_horizon and g.horizon is None for g in wanted):
             analysis = Analysis(opened, estimate=True)
-            longest = max(g.horizon or 0 for g in open_ended)
-            stored = [result.horizon for result in analysis.known("empowerment", self.objects)]
-            horizon = longest or max(stored, default=HORIZON)
-            if not longest:
+            if not horizon:
+                stored = analysis.known("empowerment", self.objects)
+                horizon = max((result.horizon for result in stored), default=HORIZON)
                 log.info("Using horizon %d. Choose another with --horizon.", horizon)
-            if graph.tools and any(g.tool is None for g in open_ended):
+            if chooses:
                 tool = best_tool(analysis.results("empowerment", self.objects, horizon))
-                log.info("Selected at horizon %d: %s.", horizon, tool or "no tool")
+                log.info("Selected: %s.", tool or "no tool")
             analysis.save()
         return [
             replace(
                 g,
                 objects=self.objects,
-                tool=g.tool or (tool if g.has_horizon else None),
-                horizon=g.horizon or horizon,
+                tool=g.tool or (tool if g.has_values else None),
+                horizon=g.horizon or horizon or None,
             ).settled(self.task.has_step_cost)
             for g in wanted
         ]

@@ -1,9 +1,10 @@
 """How soon each reward converges, in environment steps. It can be stopped and started again.
 
-    python benchmarks/learning.py FOLDER [--world NAME]... [--learner KEY=VALUE]... [--workers N]
+    python benchmarks/learning.py FOLDER [--world NAME]... [--stock] [--workers N]
 
 The thesis's bonus and RND get their best settings from a sweep on seeds of their own. Then every
-reward is trained on the reported seeds, with the same learner.
+reward is trained on the reported seeds, with the same learner: ours or, with --stock,
+stable-baselines3's default PPO on the task's own rewards, which is slower and gets fewer seeds.
 """
 
 import math
@@ -12,11 +13,18 @@ from pathlib import Path
 import click
 
 import toolscape
-from toolscape.cli_options import assignments
 from toolscape.kg.store import Store
 from toolscape.runs import best_of_each, grouped
 
-SWEEP_SEEDS, SEEDS = range(100, 103), range(10)
+STOCK = {
+    "n_envs": 8,
+    "n_steps": 256,
+    "batch_size": 64,
+    "n_epochs": 10,
+    "learning_rate": 3e-4,
+    "ent_coef": 0,
+    "scale_rewards": False,
+}
 SWEEP_STEPS, STEPS = 500_000, 1_000_000
 WITH_STEP_COST, WITH_GOAL = (0.003, 0.01, 0.03, 0.1, 0.2), (0.0001, 0.0003, 0.0009, 0.003, 0.009)
 # The thesis's tool, then horizons and weights, among which are the thesis's own.
@@ -29,8 +37,10 @@ TASKS = {
 }
 
 
-def compare(world, **common):
+def compare(world, stock, **common):
     """Return a group of runs for each reward."""
+    sweep_seeds, reported = ([100], range(5)) if stock else (range(100, 103), range(10))
+    common["learner"] = STOCK if stock else None
 
     def sweep(reward, seeds, steps, **settings):
         rows = toolscape.sweep(world, reward, seeds=seeds, steps=steps, **settings, **common)
@@ -40,14 +50,14 @@ def compare(world, **common):
         return best_of_each(grouped(runs))[0]
 
     def tuned(reward, tool=None, **grid):
-        best = sweep(reward, SWEEP_SEEDS, SWEEP_STEPS, tool=tool, **grid).settings["guidance"]
+        best = sweep(reward, sweep_seeds, SWEEP_STEPS, tool=tool, **grid).settings["guidance"]
         horizons = [(best["horizon"], best["held_horizon"])]
-        return sweep(reward, SEEDS, STEPS, tool=tool, horizons=horizons, betas=[best["beta"]])
+        return sweep(reward, reported, STEPS, tool=tool, horizons=horizons, betas=[best["beta"]])
 
     tool, horizons, betas = TASKS[world]
     return [
-        sweep("potential", SEEDS, STEPS),
-        sweep("none", SEEDS, STEPS),
+        sweep("potential", reported, STEPS),
+        sweep("none", reported, STEPS),
         tuned("object", tool, horizons=horizons, betas=betas),
         tuned("rnd", betas=(*betas, 3 * betas[-1])),
     ]
@@ -67,7 +77,7 @@ def ratio(steps, ours):
 @click.command(help=__doc__)
 @click.argument("folder", type=Path)
 @click.option("--world", "worlds", multiple=True, default=list(TASKS), type=click.Choice(TASKS))
-@click.option("--learner", multiple=True, callback=assignments(typed=True))
+@click.option("--stock", is_flag=True)
 @click.option("--workers", type=int)
 def main(folder, worlds, **common):
     print("| Task | Reward | Converged | Median steps | Ratio | Until 100 good | Final return |")

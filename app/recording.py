@@ -9,8 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.graph_builder.custom_env import _is_discrete, _list_actions
 from toolscape.graph_builder.custom_env_names import observation_entities, value_text
+from toolscape.graph_builder.spaces import is_discrete, list_actions
 from toolscape.kg.store import Location
 from toolscape.recorder import Owner, Recorder
 
@@ -62,8 +62,8 @@ class _Notebook:
         objects: Sequence[str] | None,
     ) -> None:
         """`env` gives the spaces of one environment; `describe` takes an observation."""
-        actions = _list_actions(env)
-        if describe is None and not _is_discrete(env.observation_space):
+        actions = list_actions(env)
+        if describe is None and not is_discrete(env.observation_space):
             raise ToolscapeError(
                 f"A graph needs discrete states, but observations are {env.observation_space}."
                 " Pass entities or from_observation, a function that returns a dict."

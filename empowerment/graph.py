@@ -48,11 +48,11 @@ class Entity:
         kept, codes = renumber(self.codes[states])
         return Entity(codes, tuple(self.values[code] for code in kept.tolist()))
 
-    def column(self) -> pa.Array:
+    def column(self, prefix: str = "") -> pa.Array:
         """Return each state's value as text."""
         import pyarrow as pa
 
-        return pa.array(self.values, pa.string()).take(self.codes)
+        return pa.array([prefix + value for value in self.values], pa.string()).take(self.codes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +86,8 @@ class StateGraph:
     resting: Ints | None = None
     """Per state: the same situation with no prompt open, in games where a tool takes prompts."""
     labels: pa.Array | None = None
-    """State names. Without them, a state is named by its number."""
+    """State names. Without them, a state is named by the entities `named_by`, or by its number."""
+    named_by: tuple[str, ...] = ()
     meta: Mapping[str, Any] = field(default_factory=dict)
     """JSON-ready facts that travel with the graph: `map`, `task` and `notes`, among others."""
 
@@ -145,18 +146,10 @@ class StateGraph:
             pair_tools[used] = index
         ended = _as_mask("terminal", False if terminal is None else terminal, (len(table),))
         table[ended] = np.flatnonzero(ended)[:, None]
-        observed = table != MISSING
-        pair_tools[ended] = OWN
-        if observed.all():
-            targets, offsets = table.ravel(), np.arange(table.size + 1)
-        else:
-            targets, offsets = table[observed], np.append(0, np.cumsum(observed))
-            pair_tools[~observed] = OWN
-        return cls(
+        pair_tools[ended[:, None] | (table == MISSING)] = OWN
+        return cls.from_successors(
+            table,
             actions=names,
-            offsets=offsets,
-            targets=targets,
-            probabilities=np.ones(len(targets)),
             pair_tools=pair_tools,
             terminal=ended.copy(),
             starts=np.unique(np.asarray(starts, dtype=np.int64)),
@@ -164,6 +157,15 @@ class StateGraph:
             entities={name: Entity.from_values(v) for name, v in (objects or {}).items()},
             objects=tuple(objects or ()),
         )
+
+    @classmethod
+    def from_successors(cls, table: Ints, **fields: Any) -> StateGraph:
+        """Build a deterministic graph on `table` itself, which holds next states or `MISSING`."""
+        if table.min(initial=0) > MISSING:
+            targets, offsets = table.ravel(), np.arange(table.size + 1)
+        else:
+            targets, offsets = table[table != MISSING], np.append(0, np.cumsum(table != MISSING))
+        return cls(offsets=offsets, targets=targets, probabilities=np.ones(len(targets)), **fields)
 
     @property
     def n_states(self) -> int:
@@ -203,10 +205,14 @@ class StateGraph:
     def state_names(self) -> pa.Array:
         """Each state's name, as an Arrow array of text."""
         import pyarrow as pa
+        import pyarrow.compute as pc
 
         if self.labels is not None:
             return self.labels
-        return pa.array(np.arange(self.n_states)).cast(pa.string())
+        if not self.named_by:
+            return pa.array(np.arange(self.n_states)).cast(pa.string())
+        parts = [self.entities[name].column(f"{name}=") for name in self.named_by]
+        return pc.binary_join_element_wise(*parts, " ")
 
     def outcome_pairs(self) -> Ints:
         """Return the pair that each outcome belongs to."""
@@ -304,7 +310,7 @@ class StateGraph:
             rewards=None if self.rewards is None else self.rewards[rows],
             intended=None if self.intended is None else self.intended[rows],
             resting=None if self.resting is None else place[self.resting[states]],
-            labels=self.state_names.take(states),
+            labels=None if self.named_by and self.labels is None else self.state_names.take(states),
         )
 
     def __repr__(self) -> str:

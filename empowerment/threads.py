@@ -22,6 +22,14 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True)(function))
 
 
+def inner_kernel(function: F) -> F:
+    """Like `kernel`, for a small function in a hot loop. It must not allocate.
+
+    It is inlined and counts no references to its arrays, which would cost more than its work.
+    """
+    return cast(F, numba.njit(cache=True, nogil=True, forceinline=True, _nrt=False)(function))
+
+
 def run_slices(work: Callable[[int, int], object], total: int, size: int, label: str = "") -> None:
     """Call `work(begin, end)` on every slice of `range(total)`, at most `size` long."""
     if total <= size:

@@ -6,12 +6,10 @@ import math
 import re
 import timeit
 from collections.abc import Callable, Mapping, Sequence
-from enum import EnumMeta
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 
 from toolscape.empowerment.errors import LimitError, ToolscapeError, unknown_name
 from toolscape.empowerment.graph import OWN, StateGraph
@@ -21,17 +19,14 @@ from toolscape.graph_builder.explorer import SAMPLES, Explorer
 from toolscape.graph_builder.explorer_engine import Engine, StartOverError
 from toolscape.graph_builder.explorer_graph import cut_to_depth, explore, plain_outcomes
 from toolscape.graph_builder.scope import Scope
+from toolscape.graph_builder.spaces import CONTINUOUS, is_discrete, list_actions
 
 Describe = Callable[[Any], Mapping[str, Any]]
 Owner = Callable[[Mapping[str, Any], Any], str | None]
 State = tuple[str, ...]
 
-MAX_ACTIONS = 10_000
 _MAX_FRACTIONS = 10_000
 _FRACTION = re.compile(r"\.\d{7}")
-_CONTINUOUS = (
-    "For continuous spaces, estimate empowerment from a dynamics model instead, as BAERLE does."
-)
 
 
 def build_custom(
@@ -50,11 +45,11 @@ def build_custom(
     `tool_of(entities, action)` names the tool that an action uses. The starts are what `resets`
     resets give, from `seed` on; by default, resets go on until they give nothing new.
     """
-    actions = _list_actions(env)
-    if entities is None and not _is_discrete(env.observation_space):
+    actions = list_actions(env)
+    if entities is None and not is_discrete(env.observation_space):
         raise ToolscapeError(
             f"A state graph needs discrete states, but observations are {env.observation_space}. "
-            f"Pass entities=describe, where describe(env) returns a dict. {_CONTINUOUS}"
+            f"Pass entities=describe, where describe(env) returns a dict. {CONTINUOUS}"
         )
     for name, function in {"entities": entities, "tool_of": tool_of}.items():
         if function is not None and not callable(function):
@@ -197,7 +192,7 @@ class _CustomEngine(Engine[State]):
             if len(self._fractions) > _MAX_FRACTIONS:
                 raise LimitError(
                     f"The entities look continuous: they took over {_MAX_FRACTIONS:,} values "
-                    f"such as {min(self._fractions)}. {_CONTINUOUS}"
+                    f"such as {min(self._fractions)}. {CONTINUOUS}"
                 )
         return state
 
@@ -206,41 +201,3 @@ class _CustomEngine(Engine[State]):
         if tool is not None and not (isinstance(tool, str) and tool):
             raise ToolscapeError(f"tool_of must return a tool's name or None, not {tool!r}.")
         return tool
-
-
-def _list_actions(env: gymnasium.Env[Any, Any]) -> dict[str, Any]:
-    """Return every action under its name."""
-    space = env.action_space
-    if isinstance(space, spaces.Discrete):
-        _check_action_count(int(space.n))
-        numbers = range(int(space.start), int(space.start + space.n))
-        named = getattr(env.unwrapped, "actions", None)
-        if isinstance(named, EnumMeta) and [a.value for a in named] == list(numbers):  # type: ignore[var-annotated]
-            return dict(zip(named.__members__, numbers, strict=False))
-        return {str(number): number for number in numbers}
-    if isinstance(space, spaces.MultiBinary):
-        space = spaces.MultiDiscrete(np.full(space.shape, 2), dtype=np.int8)
-    if not isinstance(space, spaces.MultiDiscrete):
-        raise ToolscapeError(
-            "A state graph needs discrete actions (Discrete, MultiDiscrete or MultiBinary), but "
-            f"these are {space}. {_CONTINUOUS}"
-        )
-    sizes = space.nvec.ravel().tolist()
-    _check_action_count(math.prod(sizes))
-    every = np.array(list(np.ndindex(*sizes)), dtype=space.dtype) + space.start.ravel()
-    return {"+".join(map(str, action)): action.reshape(space.shape) for action in every}
-
-
-def _check_action_count(count: int) -> None:
-    if count > MAX_ACTIONS:
-        raise LimitError(f"The environment has {count:,} actions; the limit is {MAX_ACTIONS:,}.")
-
-
-def _is_discrete(space: spaces.Space[Any]) -> bool:
-    if isinstance(space, spaces.Tuple):
-        return all(map(_is_discrete, space.spaces))
-    if isinstance(space, spaces.Dict):
-        return all(map(_is_discrete, space.spaces.values()))
-    if isinstance(space, spaces.Box):
-        return np.dtype(space.dtype).kind in "iub"
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)

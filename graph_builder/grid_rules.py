@@ -13,7 +13,7 @@ import numpy as np
 
 from toolscape.empowerment.arrays import Bools, Ints
 from toolscape.empowerment.graph import OWN
-from toolscape.empowerment.threads import kernel
+from toolscape.empowerment.threads import inner_kernel, kernel
 from toolscape.graph_builder.grid_file import AGENT, HOLDING, NOTHING, Cell, Grid, Symbol
 from toolscape.graph_builder.maps import cell_name
 
@@ -21,6 +21,7 @@ SIDES = {"north": (0, -1), "east": (1, 0), "south": (0, 1), "west": (-1, 0)}
 FIRST_SWING, STAY = 4, 8
 BLOCKED = -1
 _EMPTY = -1
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def swing_mishaps(tool: Symbol) -> dict[int, float]:
     return dict.fromkeys(range(FIRST_SWING, STAY), tool.noise / 4)
 
 
-@kernel
+@inner_kernel
 def step(neighbours: Ints, is_picker: Bools, state: Ints, code: int, after: Ints) -> int:
     """Write the next state to `after`, and return the tool that the action uses, or `OWN`."""
 
@@ -167,6 +168,7 @@ def expand(
     codes: Ints,
     states: Ints,
     index: Ints,
+    direct: bool,
     begin: int,
     end: int,
     n_states: int,
@@ -181,7 +183,7 @@ def expand(
             state[slot] = states[number, slot]
         for action in range(len(codes)):
             pair_tools[number, action] = step(neighbours, is_picker, state, codes[action], after)
-            place = _find(states, index, after)
+            place = _find(states, index, after, len(neighbours) // 4, direct)
             if index[place] == _EMPTY:
                 index[place] = n_states
                 for slot in range(len(state)):
@@ -192,22 +194,23 @@ def expand(
 
 
 @kernel
-def make_index(states: Ints, n_states: int, size: int) -> Ints:
-    """Return a hash table of `size` places, a power of two, for the first `n_states` states."""
+def make_index(states: Ints, n_states: int, size: int, n_cells: int, direct: bool) -> Ints:
+    """Return a table of state numbers: hashed, or `direct`, with a place for every key."""
     index = np.full(size, _EMPTY, dtype=np.int32)
     for number in range(n_states):
-        index[_find(states, index, states[number])] = number
+        index[_find(states, index, states[number], n_cells, direct)] = number
     return index
 
 
-@kernel
-def _find(states: Ints, index: Ints, state: Ints) -> int:
+@inner_kernel
+def _find(states: Ints, index: Ints, state: Ints, n_cells: int, direct: bool) -> int:
     """Return the place in `index` that holds `state`, or the empty one where it belongs."""
-    mixed = np.uint64(0)
-    for slot in range(len(state)):
-        mixed = (mixed + np.uint64(state[slot])) * np.uint64(0x9E3779B97F4A7C15)
-        mixed ^= mixed >> np.uint64(32)
-    place = int(np.int64(mixed & np.uint64(len(index) - 1)))
+    key, base = np.uint64(0), np.uint64(n_cells) if direct else _MIXER
+    for slot in range(len(state) - 1, -1, -1):
+        key = key * base + np.uint64(state[slot])
+    if direct:
+        return int(np.int64(key))
+    place = int(np.int64(key * _MIXER >> np.uint64(29))) & (len(index) - 1)
     while index[place] != _EMPTY:
         same = True
         for slot in range(len(state)):

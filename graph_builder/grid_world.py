@@ -2,13 +2,10 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, get_args
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from toolscape.empowerment.arrays import Ints, renumber
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
@@ -29,6 +26,8 @@ from toolscape.graph_builder.scope import Scope
 from toolscape.graph_builder.state_names import START, read_values
 
 _STATES_PER_CALL = 16_384
+_FIRST_ROOM = 2_000_000
+_MOST_DIRECT_KEYS = 1 << 24
 
 
 def build_grid(grid: Grid, scope: Scope) -> StateGraph:
@@ -88,41 +87,46 @@ def _build_without_noise(grid: Grid, scope: Scope) -> StateGraph:
         }
     if scope.depth is not None:
         meta["around"] = [rules.state_name(source) for source in sources]
-    named = [*rules.slots, *[HOLDING] * bool(grid.tools)]
-    parts = [
-        pa.array([f"{name}={value}" for value in entities[name].values]).take(entities[name].codes)
-        for name in named
-    ]
-    return replace(
-        StateGraph.from_arrays(successors, starts=range(len(distinct)), actions=rules.actions),
+    return StateGraph.from_successors(
+        successors,
+        actions=rules.actions,
         pair_tools=pair_tools,
+        terminal=np.zeros(len(states), dtype=bool),
+        starts=np.arange(len(distinct)),
         tools=rules.holding_names[1:],
         entities=entities,
         objects=tuple(thing.name for thing in grid.of_kind("object", "fixed")),
-        labels=pc.binary_join_element_wise(*parts, " "),
+        named_by=(*rules.slots, *[HOLDING] * bool(grid.tools)),
         meta=meta,
     )
 
 
 def _enumerate(rules: Rules, sources: Ints, scope: Scope) -> tuple[Ints, Ints, Ints]:
     """Breadth first: return the states, and each pair's next state and tool."""
-    n_actions = len(rules.actions)
+    n_actions, n_cells = len(rules.actions), len(rules.neighbours) // 4
+    n_keys = n_cells ** len(rules.slots) * len(rules.holding_names)
+    direct = n_keys <= _MOST_DIRECT_KEYS
     states, n_states = sources, len(sources)
     successors = np.empty((0, n_actions), dtype=np.int32)
     pair_tools = np.empty((0, n_actions), dtype=np.int16)
+    index = make_index(
+        states, n_states, n_keys if direct else 4 << n_states.bit_length(), n_cells, direct
+    )
     done, depth, level_end = 0, 0, n_states
     with progress("Finding states", None, "states") as bar:
         while done < n_states and depth != scope.depth:
             end = min(level_end, done + _STATES_PER_CALL)
             if (most := n_states + (end - done) * n_actions) > len(states):
-                room = 2 << most.bit_length()
+                # Memory that is never written costs nothing, so the first guess is generous.
+                room = max(2 * most, min(n_keys, _FIRST_ROOM))
                 states = _grown(states, n_states, room)
                 successors = _grown(successors, done, room)
                 pair_tools = _grown(pair_tools, done, room)
-                index = make_index(states, n_states, 2 * room)
+            if not direct and 2 * most > len(index):
+                index = make_index(states, n_states, 4 << most.bit_length(), n_cells, direct)
             n_states = expand(
                 rules.neighbours, rules.is_picker, rules.action_codes,
-                states, index, done, end, n_states, successors, pair_tools,
+                states, index, direct, done, end, n_states, successors, pair_tools,
             )  # fmt: skip
             scope.check(n_states)
             bar.update(end - done)
@@ -130,7 +134,7 @@ def _enumerate(rules: Rules, sources: Ints, scope: Scope) -> tuple[Ints, Ints, I
             if done == level_end:
                 depth, level_end = depth + 1, n_states
     successors[done:n_states], pair_tools[done:n_states] = MISSING, OWN
-    return states[:n_states], successors[:n_states], pair_tools[:n_states].copy()
+    return states[:n_states], successors[:n_states], pair_tools[:n_states]
 
 
 def _grown(rows: Ints, used: int, room: int) -> Ints:

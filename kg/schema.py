@@ -21,7 +21,7 @@ RECORDED = "recorded"
 IDS_PER_WORLD = 1_000_000_000
 """Each stored version of a world takes one block of state ids; `id - first_id` is the state."""
 
-TEXT, WHOLE, REAL, FLAG = "STRING", "INT64", "DOUBLE", "BOOLEAN"
+TEXT, WHOLE, REAL, FLAG = "STRING", "INT64", "DOUBLE", "BOOL"
 
 STATE = {
     "id": WHOLE,

@@ -46,7 +46,7 @@ def assert_same(graph, other):
             assert {k: e.column() for k, e in ours.items()} == {
                 k: e.column() for k, e in theirs.items()
             }
-        elif field.name not in ("labels", "meta"):
+        elif field.name not in ("labels", "named_by", "meta"):
             assert ours == theirs, field.name
     assert graph.state_names.equals(other.state_names)
 

@@ -65,15 +65,16 @@ class Episodes:
         return dict(zip(COLUMNS, last.mean(axis=0).tolist(), strict=False)) if len(last) else {}
 
     def curve(self) -> dict[str, list[float]]:
-        """Return at most 200 points, evenly spread over the steps: the means of their episodes."""
+        """Return at most 200 points, spread over the steps, each a mean of 100 episodes or more."""
         if not self.count:
             return {name: [] for name in (*COLUMNS, "episode")}
         steps = self.table[:, -1]
         marks = np.linspace(0, steps[-1], _POINTS + 1)[1:]
         ends = np.unique(np.searchsorted(steps, marks, side="right"))
         ends = ends[ends > 0]
-        sizes = np.diff(ends, prepend=0)
-        means = np.add.reduceat(self.table, ends - sizes)[:, :-1] / sizes[:, None]
+        sizes = np.diff(ends, prepend=0).clip(WINDOWS[0], ends)
+        sums = np.pad(self.table[:, :-1], ((1, 0), (0, 0))).cumsum(axis=0)
+        means = (sums[ends] - sums[ends - sizes]) / sizes[:, None]
         curve = dict(zip(COLUMNS, means.T.round(4).tolist(), strict=False))
         return curve | {"step": steps[ends - 1].astype(int).tolist(), "episode": ends.tolist()}
 

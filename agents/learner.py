@@ -66,7 +66,7 @@ _KINDS: dict[object, tuple[str, Callable[[Any], bool]]] = {
 
 ALGORITHMS = {
     "ppo": Hyper(32, 16, 1e-3, 0.95, 0.1, batch_size=256, n_epochs=4, clip_range=0.2),
-    "a2c": Hyper(32, 8, 2e-3, 1.0, 0.01),
+    "a2c": Hyper(32, 8, 2e-3, 1.0, 0.001),
 }
 
 

@@ -16,8 +16,8 @@ from toolscape.empowerment.arrays import Bools, Ints
 from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
 from toolscape.graph_builder.builders import require_extra
 from toolscape.graph_builder.built_in import BUILT_IN
-from toolscape.graph_builder.custom_env import _list_actions
 from toolscape.graph_builder.sources import BUILT_IN_PREFIX, GYM
+from toolscape.graph_builder.spaces import list_actions
 
 
 def make_env(origin: str, options: Mapping[str, Any], seed: int | None) -> Env:
@@ -27,7 +27,8 @@ def make_env(origin: str, options: Mapping[str, Any], seed: int | None) -> Env:
     if origin.startswith(GYM):
         name = origin.removeprefix(GYM)
         name = "minigrid:" * name.startswith(("MiniGrid-", "BabyAI-")) + name
-        return gymnasium.make(name, **options | {"max_episode_steps": EPISODE_STEPS})
+        options["max_episode_steps"] = EPISODE_STEPS
+        return gymnasium.make(name, **options)
     if path.lower().endswith(".toml"):
         from toolscape.graph_builder.grid_env import GridEnv
 
@@ -48,7 +49,7 @@ class LiveArena(Arena):
     ) -> None:
         super().__init__(task, size, rng)
         self._envs = [make() for _ in range(size)]
-        self._actions = list(_list_actions(self._envs[0]).values())
+        self._actions = list(list_actions(self._envs[0]).values())
         self._namers, self._index = [Namer(env, None) for env in self._envs], Index(task.graph)
         self._layout = seed if is_minigrid(self._envs[0]) else None
         for number in range(size):
@@ -71,7 +72,7 @@ class LiveArena(Arena):
                 warnings.warn(message, EstimateWarning, stacklevel=1)
                 reached, cut = known[graph.probabilities[first:end].argmax()], True
             rows[number] = row = first + known.index(reached)
-            self.states[number] = reached
+            self.states[number] = graph.targets[row]
             self.ages[number] += 1
             done[number] = self.task.ends[row] or cut or self.ages[number] >= EPISODE_STEPS
             if done[number]:
@@ -88,6 +89,6 @@ class LiveArena(Arena):
         state: int | None = int(self.task.starts[0])
         if self._layout is None:
             state = self._index.find(name := self._namers[number].name(*start))
-            if state is None:
-                raise ToolscapeError(f"The engine starts in {name!r}, which the graph lacks.")
+        if state is None:
+            raise ToolscapeError(f"The engine starts in {name!r}, which the graph lacks.")
         self.states[number], self.ages[number] = state, 0

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from toolscape.agents.network import Singles
 from toolscape.empowerment.arrays import Bools, Floats, Ints
 from toolscape.empowerment.channel import Channel
 from toolscape.empowerment.graph import StateGraph
@@ -41,7 +42,7 @@ def potential(graph: StateGraph, objects: Sequence[str], tool: str | None = None
     offsets = np.searchsorted(targets, np.arange(graph.n_states + 1))
     costs = np.minimum(1 / graph.probabilities[rows], _LONGEST_STEP).astype(np.float32)
     steps = np.zeros(graph.n_states)
-    for target in [(name,) for name in objects] or [()]:
+    for target in [[name] for name in objects] or [[]]:
         sensor = Channel.of(graph, target).sensor
         outcomes = np.unique(sensor[targets][sensor[sources] != sensor[targets]])
         outcomes = outcomes[:: -(-len(outcomes) // MOST_OUTCOMES) or 1]
@@ -57,7 +58,7 @@ def potential(graph: StateGraph, objects: Sequence[str], tool: str | None = None
 
 @kernel
 def _add_latencies(
-    offsets: Ints, sources: Ints, costs: Floats, goals: Bools, total: Floats, missed: Floats
+    offsets: Ints, sources: Ints, costs: Singles, goals: Bools, total: Floats, missed: Floats
 ) -> float:
     """Add each state's least cost to a goal to `total`, or 1 to `missed`. Return the greatest.
 

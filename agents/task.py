@@ -72,12 +72,13 @@ def make_task(graph: StateGraph, goal: Sequence[str] = (), step_cost: bool | Non
         about, objects, rewards = " ".join(goal), tuple(wanted), wins * 1.0
     elif "goals" in own:
         cells = [dict.fromkeys(each["any_of"], each["cell"]) for each in own["goals"]]
-        wins = np.logical_and.reduce([_has(graph, c).any(axis=0) for c in cells])[targets]
+        met = np.array([_has(graph, c).any(axis=0) for c in cells])
+        wins = met[:, targets].all(axis=0)
         about = " ".join(f"{'|'.join(each['any_of'])}={each['cell']}" for each in own["goals"])
         objects, rewards = tuple({name: 0 for c in cells for name in c}), wins * 1.0
     elif "values" in own:
         met = _has(graph, own["values"])
-        wins, objects = met.all(axis=0)[targets], tuple(own["values"])
+        wins, objects = met[:, targets].all(axis=0), tuple(own["values"])
         about = " ".join(f"{name}={value}" for name, value in own["values"].items())
         rewards = (met[:, targets] & ~met[:, sources]).sum(axis=0) * 1.0
         step_cost = own["step_reward"] < 0 if step_cost is None else step_cost

@@ -16,10 +16,11 @@ from toolscape.agents.locating import Describe, Env, Index, Namer, follow
 from toolscape.empowerment.arrays import Floats
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import StateGraph
-from toolscape.graph_builder.custom_env import Owner, _list_actions
+from toolscape.graph_builder.custom_env import Owner
 from toolscape.graph_builder.custom_env_names import entity_values, state_name
 from toolscape.graph_builder.experience import Experience
 from toolscape.graph_builder.sources import build_graph
+from toolscape.graph_builder.spaces import list_actions
 
 Measure = Callable[[StateGraph], Floats]
 CACHED_STATES = 1_000_000
@@ -125,7 +126,7 @@ class Recorded(OneGraph):
         tool_of: Owner | None,
     ) -> None:
         super().__init__(Namer(env, entities), None)
-        actions = _list_actions(env)
+        actions = list_actions(env)
         self._numbers = {_action_key(a): n for n, a in enumerate(actions.values())}
         self._experience, self._measure, self._tool_of = Experience([*actions]), measure, tool_of
         self._steps, self._due = 0, warmup

@@ -71,7 +71,9 @@ def sweep(
     hyper = read_hyper(algorithm, learner)
     pairs = [h if isinstance(h, tuple | list) else (h, None) for h in horizons or [None]]
     weights: Sequence[float | None] = betas or [None]
-    wanted = [Guidance(r, (), tool, *h, beta) for r, h, beta in product(rewards, pairs, weights)]
+    wanted = [
+        Guidance(r, (), tool, h, held, b) for r, (h, held), b in product(rewards, pairs, weights)
+    ]
     with open_world(world, **world_options(settings)) as opened:
         setup = Setup(opened, settings.get("store"), goal, objects, step_cost)
         guidances = dict.fromkeys(setup.select(opened, wanted))

@@ -66,9 +66,9 @@ def _add_chapter_5() -> None:
     tools = replace(tools, against="barrier-broom")
     _figure("5.3", "Broom against picker: convergence", replace(tools, view="convergence"))
     _figure("5.4", "Broom against picker: returns", tools)
-    for number, objects, at in (("5.5", _CAN, "near"), ("5.6", (), "near"), ("5.7", (), "far")):
+    for number, objects, at in ((5, _CAN, "near"), (6, (), "near"), (7, (), "far")):
         parts = (Landscapes(f"{tool}-{at}", objects, (1,)) for tool in ("broom", "picker"))
-        _figure(number, f"{'Object' if objects else 'Full'} empowerment, tools {at}", *parts)
+        _figure(f"5.{number}", f"{'Object' if objects else 'Full'} empowerment, tools {at}", *parts)
     _figure("5.8", "The corridor", Layout("corridor"))
     full, best = _bonus("full", "picker", 5, 0.09), _bonus("object", "picker", 6, 0.1)
     five = _NONE, full, best, Agent("count", betas=(0.08,)), replace(best, reward="object+count")

@@ -74,7 +74,7 @@ class Landscapes:
         for name, value in self.after.items():
             entity = graph.entities[name]
             steps[entity.codes != entity.values.index(value)] = graph.n_states
-        slicer, painter = Slicer(replace(graph, starts=steps.argmin()[None])), Painter(graph)
+        slicer, painter = Slicer(replace(graph, starts=np.array([steps.argmin()]))), Painter(graph)
         part = slicer.holding(self.tool) if self.tool and self.held else slicer.at_start()
         assert part
         panels, rows = [], []

@@ -128,7 +128,8 @@ def test_a_sweep_outlives_failures_and_resumes(monkeypatch):
             os._exit(1)
         return 1 / 0 if plan.guidance.reward == "none" else run(task, plan)
 
-    words = "sweep room.toml --horizon 2,4/1 --beta 0.001,0.01 --seeds 2 --steps 1024".split()
+    grid = "--horizon", "2,4/1", "--beta", "0.001,0.01", "--seeds", "2"
+    words = "sweep", "room.toml", *grid, "--steps", "1024"
     with monkeypatch.context() as patch:
         patch.setattr(pools, "run", run)
         first = cli(*words)

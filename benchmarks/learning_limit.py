@@ -1,0 +1,38 @@
+"""What limits `potential`'s lead: the criterion's delay, and the part of a task that is its goal.
+
+For each task this gives the fewest steps in which any agent could converge, and the steps with a
+potential that is told the goal: -0.1 for each step still to go.
+"""
+
+import math
+from statistics import median
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+
+import toolscape
+from learning import STEPS, TASKS, thousands
+from toolscape.agents.episodes import WINDOWS
+from toolscape.agents.guidance import Guidance
+from toolscape.agents.learner import ALGORITHMS
+from toolscape.agents.potential import SLOPE
+from toolscape.agents.session import Plan, Session
+from toolscape.agents.task import make_task
+
+if __name__ == "__main__":
+    for world in TASKS:
+        graph = toolscape.build_graph(world)
+        task = make_task(graph, step_cost=None if world.startswith("minihack") else True)
+        sources, targets = graph.edges(graph.allowed_pairs(None))
+        links = csr_array((np.ones(len(sources)), (targets, sources)), (graph.n_states,) * 2)
+        goals = np.unique(graph.targets[task.wins])
+        to_go = dijkstra(links, indices=goals, unweighted=True, min_only=True)
+        told = -SLOPE * np.minimum(to_go, to_go[np.isfinite(to_go)].max())
+        found = []
+        for seed in range(5):
+            session = Session(task, Plan(Guidance(), told, ALGORITHMS["ppo"], seed, STEPS, True))
+            session.train()
+            found.append(session.episodes.converged_steps or math.inf)
+        floor = to_go[graph.starts[0]] * (sum(WINDOWS) - 1)
+        print(f"{world}: floor {thousands(floor)}; told the goal {thousands(median(found))}")

@@ -8,8 +8,11 @@ import numpy as np
 
 from toolscape.agents.task import EPISODE_STEPS, Task
 from toolscape.empowerment.arrays import Bools, Floats, Ints, joint_codes
+from toolscape.empowerment.errors import LimitError
 from toolscape.empowerment.graph import StateGraph
 from toolscape.empowerment.threads import kernel
+
+MOST_INPUTS = 100_000
 
 
 class Steps(NamedTuple):
@@ -37,6 +40,11 @@ class Observations:
         self.ones = (self.codes + np.cumsum(self.sizes) - self.sizes).astype(np.int32)
         """The places of the ones in each state's one-hot form."""
         self.width = int(self.sizes.sum())
+        if self.width > MOST_INPUTS:
+            raise LimitError(
+                f"An agent would need {self.width:,} inputs, one for each value of an entity; the "
+                f"limit is {MOST_INPUTS:,}. Describe the states by entities that tell them apart."
+            )
 
 
 class Arena:

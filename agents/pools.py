@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import multiprocessing
+import os
+import site
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 from toolscape.agents.extras import require
 from toolscape.agents.outcome import Outcome, run
@@ -55,16 +61,7 @@ def run_on_ray(
 ) -> Iterator[tuple[Key, Outcome | BaseException]]:
     """Do the same on the cluster at `address`: `auto`, `local` or `ray://HOST:PORT`."""
     require("ray", "cluster", "A sweep on Ray")
-    import ray
-
-    is_ours = not ray.is_initialized()
-    if is_ours:
-        local: dict[str, Any] = {"include_dashboard": False} if address == "local" else {}
-        try:
-            ray.init(address, **local)
-        except (ConnectionError, ValueError) as error:
-            raise ToolscapeError(f"Cannot reach a Ray cluster at {address}: {error}") from None
-    try:
+    with _connected(address) as ray:
         shared, remote = ray.put(task), ray.remote(run)
         busy = {remote.remote(shared, plan): key for key, plan in plans}
         while busy:
@@ -75,9 +72,37 @@ def run_on_ray(
             except ray.exceptions.RayError as error:
                 result = getattr(error, "cause", error)
             yield busy.pop(ready), result
-    finally:
-        if is_ours:
-            ray.shutdown()
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    """Give the `ray` module, connected. A connection that the user made is left as it is."""
+    with ExitStack() as stack:
+        settings = _private_cluster(stack) if address == "local" else {}
+        with patch.dict(os.environ, settings):
+            import ray
+
+            if not ray.is_initialized():
+                try:
+                    ray.init(address, include_dashboard=False if settings else None)
+                except (ConnectionError, ValueError) as error:
+                    raise ToolscapeError(f"Cannot reach Ray at {address}: {error}") from None
+                stack.callback(ray.shutdown)
+        yield ray
+
+
+def _private_cluster(stack: ExitStack) -> dict[str, str]:
+    """Return the environment in which a new Ray cluster keeps to this machine's loopback."""
+    # Unless it finds this file in its home, Ray asks the cloud providers' metadata addresses where
+    # it is running, even with usage statistics off.
+    home = stack.enter_context(TemporaryDirectory())
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": home,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
 
 
 def _hold(task: Task) -> None:

@@ -1,6 +1,7 @@
 """`train`, `sweep`, `evaluate` and `reproduce` as a user calls them, and their report."""
 
 import csv
+import importlib.util
 import json
 import os
 import signal
@@ -147,8 +148,9 @@ def test_a_sweep_outlives_failures_and_resumes(monkeypatch):
         assert part in page
 
 
+# Ray is not imported here, since it reads on import whether to keep to the loopback.
+@pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the cluster extra")
 def test_a_sweep_on_ray_gives_the_same_runs():
-    pytest.importorskip("ray")
     settings = {"seeds": 2, "steps": 8192}
     local = toolscape.sweep("room.toml", "potential", store="local", **settings)
     assert toolscape.sweep("room.toml", "potential", ray="local", **settings) == local

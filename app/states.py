@@ -75,9 +75,8 @@ def slice_of(graph: StateGraph, where: Mapping[str, Any] | None) -> Bools:
 
 
 def find_states(world: OpenWorld, texts: Sequence[str]) -> list[Row]:
-    named = {
-        row["name"]: row for row in world.store.find_states(world.stored, {"name": list(texts)})
-    }
+    found = world.store.find_states(world.stored, {"name": list(texts)})
+    named = {row["name"]: row for row in found}
     return [named.get(text) or _interpret(world, text) for text in texts]
 
 

@@ -69,9 +69,7 @@ def _search(graph: StateGraph, sources: Ints, allowed: Bools | None) -> tuple[In
 def _walk(offsets: Ints, targets: Ints, allowed: Bools, sources: Ints) -> tuple[Ints, Ints]:
     steps = np.full(len(allowed), UNREACHED, dtype=np.int32)
     entered_by = np.empty(len(allowed), dtype=np.int64)
-    _breadth_first(
-        offsets, targets, allowed, np.unique(sources).astype(np.int32), steps, entered_by
-    )
+    _breadth_first(offsets, targets, allowed, sources.astype(np.int32), steps, entered_by)
     return steps, entered_by
 
 
@@ -81,10 +79,11 @@ def _breadth_first(
 ) -> None:
     n_actions = allowed.shape[1]
     queue = np.empty(len(steps), dtype=np.int32)
-    for index in range(len(sources)):
-        queue[index] = sources[index]
-        steps[sources[index]] = 0
-    head, tail = 0, len(sources)
+    head, tail = 0, 0
+    for source in sources:
+        if steps[source] == UNREACHED:
+            steps[source], queue[tail] = 0, source
+            tail += 1
     while head < tail:
         state = queue[head]
         head += 1

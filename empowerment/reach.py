@@ -24,7 +24,7 @@ _VALUES_PER_PASS = 128
 # Following a pair costs the search about this many times what it costs the sweep.
 _SEARCH_COST = 3
 _PILOT_STATES = 16
-_PAIRS_PER_SLICE = 20_000_000
+_PAIRS_PER_SLICE = 2_000_000
 
 
 def count_outcomes(channel: Channel, horizon: int, states: Ints | None = None) -> Ints:

@@ -23,9 +23,14 @@ from toolscape.kg.schema import StoredWorld, quoted
 # Deleting a state costs about this many times as much as writing it again.
 _DELETE_COST = 6
 _SMALL_WORLD = 2_000
-_LONGEST_SEARCH = 30
+# IN tries each member on each state in range. Past this many tries, a join is quicker.
+_MOST_TRIES = 100_000_000
 _MOST_SEARCHES = 32
 _NEVER_NULL = ("id", "action")
+_STATES = "MATCH (s:State) WHERE {} RETURN "
+_TRANSITIONS = (
+    "MATCH (s:State)-[t:TRANSITION]->(u:State) WHERE {} RETURN s.id AS source, u.id AS target, "
+)
 
 
 class EmbeddedBackend:
@@ -50,7 +55,6 @@ class EmbeddedBackend:
                 text = text.replace(f"[${name}]", f".{quoted(str(parameters[name]))}")
         used = {k: v for k, v in parameters.items() if re.search(rf"\${re.escape(k)}\b", text)}
         self._file.open(write=write)
-        self.run(f"CALL var_length_extend_max_depth = {MOST_STEPS}")
         try:
             result = self._file.connection.execute(text, used)
         except RuntimeError as error:
@@ -62,24 +66,22 @@ class EmbeddedBackend:
     def read_states(
         self, world: StoredWorld, columns: Mapping[str, str], ids: Sequence[int] | None
     ) -> pa.Table:
-        return self._states(_among(world, ids), columns)
+        return self._table(_STATES, "s", columns, _within(world) if ids is None else ids)
 
     def read_transitions(
         self, world: StoredWorld, columns: Mapping[str, str], ids: Sequence[int] | None
     ) -> pa.Table:
-        return self._transitions(_among(world, ids), columns)
+        return self._table(_TRANSITIONS, "t", columns, _within(world) if ids is None else ids)
 
     def reachable(self, ids: Sequence[int], steps: int) -> set[int]:
         found, rim = set(ids), set(ids)
         while steps and rim:
             # Each source is searched from apart, so a wide rim advances one step at a time.
-            stride = min(steps, _LONGEST_SEARCH) if len(rim) <= _MOST_SEARCHES else 1
+            stride = min(steps, MOST_STEPS) if len(rim) <= _MOST_SEARCHES else 1
             path = f"* SHORTEST 1..{stride}" if stride > 1 else ""
-            reached = self._file.read_table(
-                f"MATCH (s:State)-[:TRANSITION{path}]->(u:State) "
-                f"WHERE s.id IN {sorted(map(int, rim))} RETURN DISTINCT u.id AS id"
-            )
-            rim = set(reached["id"].to_pylist()) - found
+            query = f"MATCH (s:State)-[:TRANSITION{path}]->(u:State) WHERE {{}} RETURN DISTINCT "
+            rim = set(self._table(query, "u", {"id": schema.WHOLE}, list(rim))["id"].to_pylist())
+            rim -= found
             found |= rim
             steps -= stride
         return found
@@ -122,7 +124,7 @@ class EmbeddedBackend:
         )
 
     def _delete_states(self, world: StoredWorld) -> None:
-        where = _among(world, None)
+        where = _within(world)
         others = self.run("MATCH (s:State) RETURN count(*) AS n")[0]["n"] - world.states
         if (
             world.states < _SMALL_WORLD
@@ -132,8 +134,8 @@ class EmbeddedBackend:
             self.run(f"MATCH (s:State) WHERE {where} DETACH DELETE s")
             return
         columns = self._columns("State")
-        states = self._states(f"NOT ({where})", columns)
-        transitions = self._transitions(f"NOT ({where})", schema.TRANSITION)
+        states = self._table(_STATES, "s", columns, f"NOT ({where})")
+        transitions = self._table(_TRANSITIONS, "t", schema.TRANSITION, f"NOT ({where})")
         for statement in ("DROP TABLE TRANSITION", "DROP TABLE State", *_graph_tables(columns)):
             self.run(statement)
         self._copy_in(states, transitions)
@@ -167,39 +169,38 @@ class EmbeddedBackend:
             if column.name not in present:
                 self.run(f"ALTER TABLE State ADD {quoted(column.name)} {type_names[column.type]}")
 
-    def _states(self, where: str, columns: Mapping[str, str]) -> pa.Table:
-        return self._table(f"MATCH (s:State) WHERE {where} RETURN ", "s", columns)
-
-    def _transitions(self, where: str, columns: Mapping[str, str]) -> pa.Table:
-        match = f"MATCH (s:State)-[t:TRANSITION]->(u:State) WHERE {where}"
-        return self._table(f"{match} RETURN s.id AS source, u.id AS target, ", "t", columns)
-
-    def _table(self, head: str, variable: str, columns: Mapping[str, str]) -> pa.Table:
-        """Ladybug's fast Arrow path turns nulls into stale values, so they travel as flags."""
-        wanted = []
-        for name, kind in columns.items():
-            value = f"{variable}.{quoted(name)}"
-            if name not in _NEVER_NULL:
-                wanted.append(f"{value} IS NULL AS _{name}")
-                value = f"coalesce({value}, '')" if kind == schema.TEXT else value
-            wanted.append(f"{value} AS {quoted(name)}")
-        table = self._file.read_table(head + ", ".join(wanted))
-        return pa.table(
-            {
-                name: pc.if_else(table[f"_{name}"], None, table[name])
-                if f"_{name}" in table.column_names
-                else table[name]
-                for name in table.column_names
-                if not name.startswith("_")
-            }
-        )
+    def _table(
+        self, head: str, variable: str, columns: Mapping[str, str], which: str | Sequence[int]
+    ) -> pa.Table:
+        """Return `variable`'s columns for the states `s` that pass a test, or have certain ids."""
+        wanted = {name: f"{variable}.{quoted(name)}" for name in columns}
+        if not isinstance(which, str) and len(which) * (max(which) - min(which)) > _MOST_TRIES:
+            query = f"LOAD FROM $ids {head.format('s.id = state')}{_aliased(wanted)}"
+            return self._file.execute(query, {"ids": pa.table({"state": which})}).get_as_arrow(0)
+        # The fast Arrow path takes no parameters, and turns nulls into stale values.
+        test = which if isinstance(which, str) else _among(which)
+        nullable = [name for name in columns if name not in _NEVER_NULL]
+        for name in nullable:
+            wanted[f"no_{name}_"] = f"{wanted[name]} IS NULL"
+            if columns[name] == schema.TEXT:
+                wanted[name] = f"coalesce({wanted[name]}, '')"
+        table = self._file.read_table(head.format(test) + _aliased(wanted))
+        found = dict(zip(table.column_names, table.columns, strict=True))
+        for name in nullable:
+            found[name] = pc.if_else(found.pop(f"no_{name}_"), None, found[name])
+        return pa.table(found)
 
 
-def _among(world: StoredWorld, ids: Sequence[int] | None) -> str:
-    """Return a test on `s`. Ladybug's fast Arrow path takes no parameters, hence the numbers."""
-    if ids is None:
-        return f"s.id >= {world.first_id:d} AND s.id < {world.end_id:d}"
+def _within(world: StoredWorld) -> str:
+    return f"s.id >= {world.first_id:d} AND s.id < {world.end_id:d}"
+
+
+def _among(ids: Sequence[int]) -> str:
     return f"s.id >= {min(ids):d} AND s.id <= {max(ids):d} AND s.id IN {list(map(int, ids))}"
+
+
+def _aliased(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{value} AS {quoted(name)}" for name, value in values.items())
 
 
 def _declare(columns: Mapping[str, str]) -> str:

@@ -12,6 +12,7 @@ import ladybug
 import psutil
 import pyarrow as pa
 
+from toolscape.cypher.library import MOST_STEPS
 from toolscape.empowerment.errors import InUseError, ToolscapeError
 from toolscape.kg.schema import FORMAT_VERSION, check_format
 
@@ -123,6 +124,7 @@ def _connect(path: Path | None, write: bool) -> Iterator[ladybug.Connection]:
         ) as database,
         ladybug.Connection(database) as connection,
     ):
+        connection.execute(f"CALL var_length_extend_max_depth = {MOST_STEPS}")
         yield connection
 
 

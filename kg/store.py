@@ -212,7 +212,7 @@ class Store:
         columns = graph_tables.transition_columns(about)
         transitions = self.backend.read_transitions(world, columns, ids)
         if ids is not None:
-            ids = np.union1d(ids, transitions["target"].to_numpy()).tolist()
+            ids = sorted({*ids, *transitions["target"].unique().to_pylist()})
         states = self.backend.read_states(world, graph_tables.state_columns(about), ids)
         self._check_current(world)
         if ids is None and (len(states), len(transitions)) != (world.states, world.transitions):

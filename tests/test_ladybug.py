@@ -6,7 +6,7 @@ import pytest
 
 import toolscape
 from toolscape import ToolscapeError
-from toolscape.kg import embedded_file
+from toolscape.kg import embedded, embedded_file
 from toolscape.kg.store import Store
 
 
@@ -34,6 +34,14 @@ def test_one_arrow_table_can_be_copied_twice(connection):
     for table in "ST":
         connection.execute(f"COPY {table} FROM $rows", {"rows": rows})
     assert connection.execute("MATCH (n) RETURN count(*)").get_all() == [[2000]]
+
+
+def test_a_wide_subgraph_is_joined_to_the_same_result(monkeypatch):
+    asked = {"objects": "box", "states": ["start", "agent=3,4"]}
+    listed = toolscape.measure("push-box", 9, **asked)
+    monkeypatch.setattr(embedded, "_MOST_TRIES", 0)
+    monkeypatch.setattr(embedded, "_MOST_SEARCHES", 0)
+    assert toolscape.measure("push-box", 9, **asked) == listed
 
 
 def test_readers_share_and_a_writer_excludes(tmp_path, monkeypatch):

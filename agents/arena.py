@@ -32,8 +32,7 @@ class Observations:
 
     def __init__(self, graph: StateGraph) -> None:
         columns = [e.codes for e in graph.entities.values() if len(e.values) > 1]
-        going = ~graph.terminal
-        if not columns or len(np.unique(joint_codes(columns)[going])) < going.sum():
+        if not columns or np.bincount(joint_codes(columns)[~graph.terminal]).max() > 1:
             columns.append(np.arange(graph.n_states))
         self.codes = np.column_stack(columns).astype(np.int32)
         self.sizes = self.codes.max(axis=0) + 1

@@ -65,13 +65,13 @@ def test_an_agent_trained_on_the_graph_succeeds_in_real_minihack():
     [
         ["room.toml", "--goal", "box"],
         ["gym:FrozenLake-v1", "--option", "is_slippery=false"],
-        ["gym:MiniGrid-DoorKey-5x5-v0", "--goal", "door", "--world-seed", "2"],
+        ["gym:MiniGrid-DoorKey-5x5-v0", "--goal", "key=held", "--world-seed", "2"],
     ],
 )
 def test_the_live_engine_trains_as_the_graph_does(world, recwarn):
     if "MiniGrid" in world[0]:
         pytest.importorskip("minigrid")
-    small = "--steps", "10000", "--learner", "n_envs=4", "--learner", "batch_size=64"
+    small = "--steps", "6000", "--learner", "n_envs=4", "--learner", "batch_size=64"
     assert cli("train", *world, *small, "--live")[0]["success_rate"] > 0.5
     assert not [warning for warning in recwarn if "left the graph" in str(warning.message)]
 

@@ -5,12 +5,11 @@ thread pool this compiles quickly, survives a fork, and lets Ctrl-C through betw
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
 import numba
 
-from toolscape.empowerment.progress import progress
+from toolscape.empowerment.progress import in_threads, spans_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,19 +31,4 @@ def inner_kernel(function: F) -> F:
 
 def run_slices(work: Callable[[int, int], object], total: int, size: int, label: str = "") -> None:
     """Call `work(begin, end)` on every slice of `range(total)`, at most `size` long."""
-    if total <= size:
-        work(0, total)
-        return
-
-    def run(begin: int) -> int:
-        end = min(begin + size, total)
-        work(begin, end)
-        return end - begin
-
-    pool = ThreadPoolExecutor(THREADS)
-    try:
-        with progress(label, total, "states") as bar:
-            for done in pool.map(run, range(0, total, size)):
-                bar.update(done)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    in_threads(work, spans_of(total, size), THREADS, label)

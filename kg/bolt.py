@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from neo4j.graph import Entity, Path
 
-from toolscape.empowerment.progress import progress
+from toolscape.empowerment.progress import in_threads, spans_of
 from toolscape.kg import schema
 from toolscape.kg.backend import Row
 from toolscape.kg.bolt_change import OURS, STAGED, BoltChange, create_schema
@@ -16,9 +16,10 @@ from toolscape.kg.bolt_client import Client
 from toolscape.kg.graph_tables import ARROW_TYPES
 from toolscape.kg.schema import StoredWorld, check_format, quoted
 
-_STATES_PER_READ = 50_000
+_STATES_PER_READ = 10_000
+_READERS = 3
 # collect() drops nulls, so they travel as these.
-_NULLS = {schema.TEXT: "''", schema.REAL: "0.0 / 0.0"}
+_FILLED = {schema.TEXT: "coalesce({}, '')", schema.REAL: "coalesce({}, 0.0 / 0.0)"}
 
 
 class BoltBackend:
@@ -91,23 +92,21 @@ class BoltBackend:
     ) -> pa.Table:
         """Fetch a list per column, which is many times faster than a record per row."""
         returned = ", ".join(
-            f"collect(coalesce({value}, {_NULLS.get(kind, 'null')})) AS {quoted(name)}"
+            f"collect({_FILLED.get(kind, '{}').format(value)}) AS {quoted(name)}"
             for name, (value, kind) in wanted.items()
         )
         among = "$low <= s.id < $high" if ids is None else "s.id IN $ids"
         query = f"MATCH (s{STAGED}) WHERE {among} {expand} RETURN {returned}"
         every = range(world.first_id, world.first_id + world.states) if ids is None else ids
-        parts = []
-        with progress("Reading", len(every), "states") as bar:
-            for begin in range(0, len(every), _STATES_PER_READ):
-                some = every[begin : begin + _STATES_PER_READ]
-                which = {"low": some[0], "high": some[-1] + 1} if ids is None else {"ids": some}
-                row = self.read(query, **which)[0]
-                parts.append(
-                    pa.table({n: _column(row[n], kind) for n, (_, kind) in wanted.items()})
-                )
-                bar.update(len(some))
-        return pa.concat_tables(parts)
+
+        def read(begin: int, end: int) -> pa.Table:
+            some = every[begin:end]
+            which = {"low": some[0], "high": some[-1] + 1} if ids is None else {"ids": some}
+            row = self.read(query, **which)[0]
+            return pa.table({name: _column(row[name], kind) for name, (_, kind) in wanted.items()})
+
+        spans = spans_of(len(every), _STATES_PER_READ)
+        return pa.concat_tables(in_threads(read, spans, _READERS, "Reading"))
 
 
 def _column(values: list[Any], kind: str) -> pa.Array:

@@ -9,7 +9,6 @@ marks each block of hidden states until they are deleted, by this change or by t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise, zip_longest
 from typing import Any
@@ -17,9 +16,10 @@ from typing import Any
 import neo4j
 import numpy as np
 import pyarrow as pa
+from neo4j.exceptions import ClientError
 
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.empowerment.progress import progress
+from toolscape.empowerment.progress import in_threads, spans_of
 from toolscape.kg.backend import Row
 from toolscape.kg.bolt_client import Client
 from toolscape.kg.schema import FORMAT_VERSION, IDS_PER_WORLD, StoredWorld, node_key, quoted
@@ -29,7 +29,6 @@ OURS, STAGED = ":Toolscape", ":ToolscapeState"
 
 _STATES_PER_BATCH = 10_000
 _TRANSITIONS_PER_BATCH = 25_000
-_WRITERS = 2
 
 
 def create_schema(client: Client) -> None:
@@ -40,11 +39,21 @@ def create_schema(client: Client) -> None:
         "INDEX toolscape_state_world IF NOT EXISTS FOR (s:State) ON (s.world)",
         "INDEX toolscape_state_name IF NOT EXISTS FOR (s:State) ON (s.world, s.name)",
     ):
-        client.write(f"CREATE {statement}")
+        with client.session(write=True) as session:
+            try:
+                session.execute_write(_run_alone, f"CREATE {statement}")
+            except ClientError as error:
+                # IF NOT EXISTS does not cover a process that is creating the same at this moment.
+                if not str(error.code).endswith("AlreadyExists"):
+                    raise
     client.write(
         "MERGE (m:ToolscapeStore {key: 'store'}) ON CREATE SET m.format = $format, m.blocks = 0",
         format=FORMAT_VERSION,
     )
+
+
+def _run_alone(transaction: neo4j.ManagedTransaction, statement: str) -> None:
+    transaction.run(statement).consume()
 
 
 class BoltChange:
@@ -110,7 +119,7 @@ class BoltChange:
             low, rows = values["id"][begin].as_py(), values.select(names)[begin:end]
             self._client.write(query, low=low, high=low + end - begin, **rows.to_pydict())
 
-        _in_batches(write, _every(len(values), _STATES_PER_BATCH), "Storing values", "states")
+        _in_batches(write, spans_of(len(values), _STATES_PER_BATCH), "Storing values")
 
     def _load_states(self, states: pa.Table) -> pa.Array:
         """Create the states, and return their element ids, which are quicker than any index."""
@@ -136,7 +145,7 @@ class BoltChange:
             with self._client.session(write=True) as session:
                 elements[begin] = pa.array(session.execute_write(once))
 
-        _in_batches(write, _every(len(states), _STATES_PER_BATCH), "Storing states", "states")
+        _in_batches(write, spans_of(len(states), _STATES_PER_BATCH), "Storing states")
         return pa.concat_arrays([elements[begin] for begin in sorted(elements)])
 
     def _load_transitions(self, transitions: pa.Table, first_id: int, elements: pa.Array) -> None:
@@ -166,7 +175,8 @@ class BoltChange:
             )
 
         cuts = np.unique(np.searchsorted(sources, sources[::_TRANSITIONS_PER_BATCH]))
-        _in_batches(write, [*cuts.tolist(), len(sources)], "Storing transitions", "transitions")
+        spans = list(pairwise([*cuts.tolist(), len(sources)]))
+        _in_batches(write, spans, "Storing transitions", "transitions")
 
     def _delete_leftovers(self) -> None:
         leftovers = f"MATCH (n:Leftover{OURS} {{world: $world}})"
@@ -174,11 +184,12 @@ class BoltChange:
         found = self._client.read(
             f"{leftovers} RETURN n.first_id AS low, n.states AS n", world=self._world
         )
-        for block in found:
-            with progress("Deleting old states", block["n"], "states") as bar:
-                for begin, end in pairwise(_every(block["n"], _STATES_PER_BATCH)):
-                    self._client.write(delete, low=block["low"] + begin, high=block["low"] + end)
-                    bar.update(end - begin)
+        spans = [
+            (block["low"] + begin, block["low"] + end)
+            for block in found
+            for begin, end in spans_of(block["n"], _STATES_PER_BATCH)
+        ]
+        in_threads(lambda a, b: self._client.write(delete, low=a, high=b), spans, 1, "Deleting")
         if found:
             self._client.write(f"{leftovers} DELETE n", world=self._world)
 
@@ -211,22 +222,13 @@ def _properties(rows: pa.Table) -> tuple[str, Callable[[int, int], dict[str, Any
     return text, parameters
 
 
-def _every(total: int, size: int) -> list[int]:
-    return [*range(0, total, size), total]
-
-
-def _in_batches(write: Callable[[int, int], None], cuts: list[int], label: str, unit: str) -> None:
-    """Write each batch. Writers work far apart, where they seldom want the same states."""
-    batches = list(pairwise(cuts))
-    share = -(-len(batches) // _WRITERS)
-    lanes = [batches[lane * share : (lane + 1) * share] for lane in range(_WRITERS)]
-    batches = [batch for turn in zip_longest(*lanes) for batch in turn if batch]
-    pool = ThreadPoolExecutor(_WRITERS)
-    try:
-        with progress(label, cuts[-1], unit) as bar:
-            for (begin, end), _ in zip(
-                batches, pool.map(lambda b: write(*b), batches), strict=True
-            ):
-                bar.update(end - begin)
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _in_batches(
+    write: Callable[[int, int], object],
+    spans: list[tuple[int, int]],
+    label: str,
+    unit: str = "states",
+) -> None:
+    """Write each batch. The two writers work far apart, where they seldom want the same states."""
+    half = -(-len(spans) // 2)
+    turns = [span for turn in zip_longest(spans[:half], spans[half:]) for span in turn if span]
+    in_threads(write, turns, 2, label, unit)

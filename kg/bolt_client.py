@@ -1,5 +1,6 @@
 """Connecting to Neo4j: credentials, sessions, and errors that name the cause."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,9 @@ from toolscape.kg.server import local_password
 _SCHEMES = ("bolt", "neo4j")
 _CONNECT_SECONDS = 4
 _RETRY_SECONDS = 15
+
+# The driver logs each retry, which Python would print where the user has set up no logging.
+logging.getLogger("neo4j").addHandler(logging.NullHandler())
 
 
 class Client:

@@ -1,5 +1,7 @@
 """What is particular to Neo4j: sharing a database, passwords, and a server that dies."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psutil
 import pytest
 from test_store import count, everything, start_load, wait_until_writing
@@ -22,6 +24,18 @@ def test_the_users_own_data_is_never_touched(neo4j_store):
         toolscape.analyze("klyubin-maze", 2, replace=replace, store=neo4j_store)
     toolscape.delete("klyubin-maze", store=neo4j_store)
     assert toolscape.query(snapshot, store=neo4j_store) == before
+
+
+def test_several_may_be_first_to_use_a_database(neo4j_store):
+    for statement in (
+        "MATCH (n:ToolscapeStore) DELETE n",
+        *(f"DROP CONSTRAINT toolscape_{name} IF EXISTS" for name in ("store", "key", "state_id")),
+        *(f"DROP INDEX toolscape_state_{name} IF EXISTS" for name in ("world", "name")),
+    ):
+        toolscape.query(statement, write=True, store=neo4j_store)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: toolscape.build("klyubin-maze", name=n, store=neo4j_store), "aabc"))
+    assert count(neo4j_store, "(:State)") == 300
 
 
 def test_every_batch_can_be_repeated(neo4j_store, monkeypatch):

@@ -103,7 +103,7 @@ class Section:
                 return tool, caption, painter.landscape(part, values.value, shares, unit)
 
             figures = [figure(*part, values) for part, values in zip(parts, found, strict=True)]
-            return Panel(title, f"{darkest:.3g}", f"{brightest:.3g} {unit}", figures)
+            return Panel(title, f"{darkest:.3g}", f"{brightest:.3g} ({unit})", figures)
 
         most_bits = max(values.value.max() for values in bits) or 1
         most_steps = max(v.value.max(initial=2, where=np.isfinite(v.value)) for v in steps)
@@ -124,12 +124,12 @@ class Section:
         ]
 
     def _curves(self) -> list[tuple[Result, Markup]]:
-        """Draw each noisy tool that has gain, and any other curve that is stored."""
+        """Draw the best noisy tool's curve, and any other that is stored."""
         analysis = self._analysis
         noisy = analysis.world.stored.about["meta"].get("noisy_tools", ())
-        for result in self.results["empowerment"]:
-            if result.gain and result.tool in noisy:
-                analysis.curve(result.tool, self._target, self._horizon, NOISE_LEVELS, None)
+        ranked = [choice.result.tool for choice in rank(self.results["empowerment"])]
+        if tool := next((tool for tool in ranked if tool in noisy), None):
+            analysis.curve(tool, self._target, self._horizon, NOISE_LEVELS, None)
         points = analysis.known("curve", self._target, self._horizon)
         points.sort(key=lambda point: (point.tool, point.kind, point.noise))
         curves = [list(curve) for _, curve in groupby(points, lambda p: (p.tool, p.kind))]

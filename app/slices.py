@@ -48,7 +48,7 @@ class Slicer:
         self._others = {k: e for k, e in graph.entities.items() if k != self._walker}
 
     def at_start(self) -> Slice:
-        found = self._slice(self._cell >= 0)
+        found = self._slice(self._cell >= 0, self._start)
         assert found
         return found
 
@@ -57,16 +57,18 @@ class Slicer:
         for name, value in (("holding", tool), (tool, "held")):
             if (entity := self._others.get(name)) and value in entity.values:
                 held |= entity.codes == entity.values.index(value)
-        return self._slice(held & (self._cell >= 0))
+        return self._slice(held & (self._cell >= 0), self.at_start().states[0])
 
-    def _slice(self, among: Bools) -> Slice | None:
+    def _slice(self, among: Bools, like: int) -> Slice | None:
         graph = self._graph
         if graph.resting is not None:
             among = among & (graph.resting == np.arange(graph.n_states))
         states = np.flatnonzero(among)
         if not len(states):
             return None
-        states = self._with_still_objects(states[np.argsort(self._steps[states], kind="stable")])
+        states = self._with_still_objects(
+            states[np.argsort(self._steps[states], kind="stable")], like
+        )
         changes = np.zeros(len(states), dtype=int)
         for entity in self._others.values():
             changes += entity.codes[states] != entity.codes[self._start]
@@ -81,12 +83,15 @@ class Slicer:
                 usual[name] = entity.values[votes.argmax()]
         return Slice(chosen, [self._places[cell] for cell in self._cell[chosen]], shared, usual)
 
-    def _with_still_objects(self, states: Ints) -> Ints:
-        """Keep the first arrangement of the objects that leaves the agent fair room."""
-        columns = [self._others[n].codes[states] for n in self._graph.objects if n in self._others]
+    def _with_still_objects(self, states: Ints, like: int) -> Ints:
+        """Keep one arrangement of the objects that leaves the agent fair room: that of the state
+        `like` or, failing that, the first."""
+        columns = [self._others[name].codes for name in self._graph.objects if name in self._others]
         if not columns:
             return states
-        arrangement = joint_codes(columns).astype(np.int64)
+        every = joint_codes(columns).astype(np.int64)
+        arrangement = every[states]
         visits = np.unique(arrangement * len(self._places) + self._cell[states])
         room = np.bincount(visits // len(self._places))[arrangement]
-        return states[arrangement == arrangement[(3 * room > room.max()).argmax()]]
+        merit = (3 * room > room.max()) * (1 + (arrangement == every[like]))
+        return states[arrangement == arrangement[merit.argmax()]]

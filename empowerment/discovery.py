@@ -23,6 +23,10 @@ def discover(study: Study) -> list[Result]:
     The candidates are the world's tools. Where it names none, they are its other objects.
     """
     graph = study.graph
+    if graph.resting is not None:
+        # From a prompt a tool is already half used, which would suggest too short a horizon.
+        at_rest = study.over & (graph.resting == np.arange(graph.n_states))
+        study = Study(graph, study.objects, at_rest) if at_rest.any() else study
     if graph.tools:
         return [_declared(study, tool) for tool in graph.tools]
     walker = graph.meta.get("map", {}).get("position", "agent")

@@ -201,3 +201,13 @@ def test_every_command_is_documented_and_is_one_python_call():
         assert command.help
         assert f"`{name}" in manual or f"toolscape {name}" in manual
         assert hasattr(toolscape, name) or name == "neo4j"
+
+
+def test_minihack_suggests_the_three_actions_that_a_tool_takes(tmp_path):
+    assert rows("discover minihack/axe-tree") == [
+        {"tool": "axe", "object": "tree", "horizon": 3, "basis": "declared"}
+    ]
+    assert "Using horizon 3" in run("report minihack/axe-tree --out report.html").stderr
+    page = (tmp_path / "report.html").read_text()
+    assert "data:image/png" in page
+    assert page.count("<title>1 bits: ") == 4

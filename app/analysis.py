@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +75,8 @@ class Analysis:
         self.entities: list[str] = list(about["entities"])
         self.tools: list[str] = [*about["tools"], BODY]
         self.targets: list[Target] = [(name,) for name in about["objects"]] or [()]
-        self._known = world.store.results(world.stored) if self._is_whole else []
+        self._stored = world.store.results(world.stored)
+        self._known = list(self._stored) if self._is_whole else []
         self._new: list[Result] = []
         self._landscapes: list[Landscape] = []
         self._studies: dict[Target, Study] = {}
@@ -155,7 +157,8 @@ class Analysis:
         """Return the given horizon, or choose one and say why."""
         if given is not None:
             return int(given)
-        if stored := [r.horizon for target in targets for r in self.known("empowerment", target)]:
+        wanted = {("empowerment", self.name(target)) for target in targets}
+        if stored := [r.horizon for r in self._stored if (r.measure, r.object) in wanted]:
             horizon, why = max(stored), "the longest that is stored"
         elif firsts := [r.value for t in targets for r in self.results("discovery", t) if r.value]:
             horizon, why = (
@@ -179,7 +182,7 @@ class Analysis:
         if self._state is None:
             return self.world.graph, slice_of(self.world.graph, self._where)
         graph, numbers, _ = ChosenStates(self.world, [self._state]).around(self._steps)
-        return graph, np.arange(graph.n_states) == numbers[0]
+        return replace(graph, starts=numbers), np.arange(graph.n_states) == numbers[0]
 
     def _compute(self, measure: str, target: Target, horizon: int) -> list[Result]:
         if measure == "pareto":

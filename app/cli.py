@@ -29,10 +29,12 @@ def main() -> None:
 @click.argument("world", default="broom-and-picker")
 @click.option("--horizon", type=int, default=5, show_default=True)
 @shared.world
-def demo(**arguments: Any) -> None:
+@shared.form
+def demo(form: str, **arguments: Any) -> None:
     """Run the whole main job, and print the matrix and the report's path."""
     rows, path = toolscape.demo(**arguments)
-    click.echo(f"{rows.to_table()}\n\n{path}")
+    shared.print_rows(rows, form)
+    click.echo(f"\n{path}", err=form != "table")
 
 
 @main.command()

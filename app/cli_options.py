@@ -102,7 +102,7 @@ def world(command: Command) -> Command:
         ),
         click.option("--replace", is_flag=True, help="Replace the stored world of this name."),
         click.option("--name", help="The world's name in the store."),
-        click.option("--seed", type=click.IntRange(0), help="The world's seed."),
+        click.option("--seed", type=click.IntRange(0, 2**32 - 1), help="The world's seed."),
         click.option(
             "--option",
             "options",
@@ -117,8 +117,13 @@ def world(command: Command) -> Command:
     return command
 
 
+form = click.option(
+    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table"
+)
+
+
 def prints_rows(command: Callable[..., Rows]) -> Command:
-    @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
+    @form
     @wraps(command)
     def printing(form: str, **arguments: Any) -> None:
         print_rows(command(**arguments), form)

@@ -43,6 +43,8 @@ def query(
         k: v.tolist() if isinstance(v, np.generic | np.ndarray) else v
         for k, v in (params or {}).items()
     }
+    if not name_or_cypher.strip():
+        raise ToolscapeError("The query is empty.")
     if world is not None:
         given["world"] = world
     with Store(store) as opened:

@@ -12,6 +12,7 @@ from toolscape.empowerment.arrays import Bools, Ints
 from toolscape.empowerment.errors import LimitError, ToolscapeError, unknown_name
 from toolscape.empowerment.graph import StateGraph
 from toolscape.empowerment.paths import distances, reachable
+from toolscape.graph_builder.custom_env_names import value_text
 from toolscape.graph_builder.state_names import START, read_values
 from toolscape.kg.backend import Row
 from toolscape.opening import OpenWorld, log
@@ -66,9 +67,10 @@ def slice_of(graph: StateGraph, where: Mapping[str, Any] | None) -> Bools:
     over = reachable(graph)
     for name, value in (where or {}).items():
         entity = graph.entity(name)
-        if str(value) not in entity.values:
+        text = str(value) if str(value) in entity.values else value_text(value)
+        if text not in entity.values:
             raise unknown_name(f"value of {name}", str(value), entity.values)
-        over &= entity.codes == entity.values.index(str(value))
+        over &= entity.codes == entity.values.index(text)
     if not over.any():
         raise ToolscapeError(f"No reachable state has all of {dict(where or {})}.")
     return over

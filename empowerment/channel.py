@@ -31,6 +31,8 @@ class Channel:
 
         Without objects the sensor sees the whole state; without a tool every pair is allowed.
         """
+        if not isinstance(graph, StateGraph):
+            raise ToolscapeError(f"A measure takes a StateGraph, not {graph!r}. See build_graph.")
         names = [objects] if isinstance(objects, str) else objects
         if names:
             sensor = joint_codes([graph.entity(name).codes for name in names])

@@ -6,7 +6,6 @@ import numpy as np
 
 from toolscape.empowerment.channel import MAX_HORIZON, Channel
 from toolscape.empowerment.errors import LimitError
-from toolscape.empowerment.gain import changes_anything
 from toolscape.empowerment.graph import BODY, MISSING
 from toolscape.empowerment.measures import latency_values
 from toolscape.empowerment.results import Result
@@ -37,7 +36,7 @@ def discover(study: Study) -> list[Result]:
 def _declared(study: Study, tool: str) -> Result:
     nothing = Result("discovery", tool, study.target, kind="declared")
     latencies = study.latencies(tool).take(study.over)
-    if not np.isfinite(latencies.value).any() or not changes_anything(study.graph, tool):
+    if not np.isfinite(latencies.value).any() or not study.changes_anything(tool):
         return replace(nothing, estimate=bool(latencies.estimate.any()))
     first = int(latencies.value.min())
     span = _NOISY_HORIZONS_TRIED if study.channel(tool).is_noisy else _HORIZONS_TRIED

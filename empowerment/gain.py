@@ -1,24 +1,28 @@
 """Telling what a tool adds to the body from the mere chance to wait that its pairs give."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
-from toolscape.empowerment.channel import Channel
+from toolscape.empowerment.arrays import Ints
 from toolscape.empowerment.graph import OWN, StateGraph
+from toolscape.empowerment.paths import UNREACHED
+
+# Waiting is certain, so in a graph made from counts it must pass any confidence test.
+_WAIT_COUNT = 10**9
 
 
-def changes_anything(graph: StateGraph, tool: str) -> bool:
-    """Whether any of the tool's pairs leads anywhere but back to where it was used."""
-    return changes_directly(Channel.of(graph), tool)
+def steps_to_effect(graph: StateGraph, tool: str, sensor: Ints, steps: Ints) -> float:
+    """Return the fewest actions in which one of the tool's own pairs changes what `sensor` sees.
 
-
-def changes_directly(channel: Channel, tool: str) -> bool:
-    """Whether any of the tool's own pairs changes what the sensor sees. Prompts do not count."""
-    graph = channel.graph
-    seen = channel.sensor if graph.resting is None else channel.sensor[graph.resting]
-    sources, targets = graph.edges(graph.pair_tools == graph.tools.index(tool))
-    return bool((seen[sources] != seen[targets]).any())
+    `steps` is each state's distance from where plans begin. Prompts do not count as a change.
+    """
+    seen = sensor if graph.resting is None else sensor[graph.resting]
+    uses = (graph.pair_tools == graph.tools.index(tool)) & (steps != UNREACHED)[:, None]
+    sources, targets = graph.edges(uses)
+    found = steps[sources[seen[sources] != seen[targets]]]
+    return float(found.min()) + 1 if len(found) else math.inf
 
 
 def with_waiting(graph: StateGraph) -> StateGraph:
@@ -33,7 +37,7 @@ def with_waiting(graph: StateGraph) -> StateGraph:
         offsets=np.append(0, np.cumsum(sizes)),
         targets=np.insert(graph.targets, ends, rest),
         probabilities=np.insert(graph.probabilities, ends, 1),
-        counts=None if graph.counts is None else np.insert(graph.counts, ends, 1),
+        counts=None if graph.counts is None else np.insert(graph.counts, ends, _WAIT_COUNT),
         pair_tools=np.insert(graph.pair_tools, n_actions, OWN, axis=1),
         rewards=None,
         intended=None,

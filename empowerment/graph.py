@@ -127,7 +127,12 @@ class StateGraph:
         gives each object's value per state. `tools` marks each tool's pairs with booleans, of
         shape (states, actions) or (actions,). `terminal` is one boolean per state.
         """
-        table = np.asarray(next_state)
+        try:
+            table = np.asarray(next_state)
+        except ValueError:
+            raise ToolscapeError(
+                "next_state needs the same number of actions in every row."
+            ) from None
         if table.ndim != 2 or table.dtype.kind not in "iu":
             raise ToolscapeError(
                 "next_state must be integers of shape (states, actions), "

@@ -1,5 +1,6 @@
 """Every tool against one target: state averages, with what each tool adds to the body."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -9,11 +10,14 @@ import numpy as np
 from toolscape.empowerment.arrays import Bools
 from toolscape.empowerment.averages import Average, average_empowerment
 from toolscape.empowerment.channel import Channel, Values
-from toolscape.empowerment.gain import changes_directly, with_waiting
+from toolscape.empowerment.gain import steps_to_effect, with_waiting
 from toolscape.empowerment.graph import BODY, StateGraph
 from toolscape.empowerment.measures import TOLERANCE, latency_values
+from toolscape.empowerment.paths import distances
 from toolscape.empowerment.persistence import persistence
 from toolscape.empowerment.results import EXACT, NO_HORIZON, Landscape, Result, target_name
+
+_ANY_HORIZON = sys.maxsize
 
 
 class Study:
@@ -31,7 +35,9 @@ class Study:
         self.channel = cache(lambda tool: Channel.of(graph, objects, tool))
         self.latencies = cache(lambda tool: latency_values(self.channel(tool)))
         self.average = cache(lambda tool, horizon: self._average(self.channel(tool), horizon))
-        self._is_direct = cache(lambda tool: changes_directly(self.channel(tool), tool))
+        self._steps = cache(
+            lambda tool: distances(graph, np.flatnonzero(over), graph.allowed_pairs(tool))
+        )
 
     def empowerment(self, tool: str, horizon: int) -> Result:
         found = self.average(tool, horizon)
@@ -95,16 +101,24 @@ class Study:
 
     def has_gain(self, tool: str, horizon: int) -> bool:
         """Whether the tool adds to the body's empowerment by more than letting the agent wait."""
-        if not self._beats_body(tool, horizon):
+        if not self._beats_body(tool, horizon) or not self.changes_anything(tool, horizon):
             return False
-        return self._is_direct(tool) or self._waiting._beats_body(tool, horizon)
+        return self._is_direct(tool, horizon) or self._waiting._beats_body(tool, horizon)
 
     def sooner_than_body(self, tool: str) -> Bools:
         """Return the states where the tool gives control sooner, by more than waiting would."""
         sooner = self._is_sooner(tool)
-        if not sooner.any() or self._is_direct(tool) or self._waiting._is_sooner(tool).any():
-            return sooner
-        return np.zeros_like(sooner)
+        is_real = (
+            sooner.any()
+            and self.changes_anything(tool)
+            and (self._is_direct(tool) or self._waiting._is_sooner(tool).any())
+        )
+        return sooner & is_real
+
+    def changes_anything(self, tool: str, horizon: float = _ANY_HORIZON) -> bool:
+        """Whether a plan can use the tool to go anywhere but back to where it was."""
+        every = np.arange(self.graph.n_states)
+        return steps_to_effect(self.graph, tool, every, self._steps(tool)) <= horizon
 
     def landscape(self, tool: str, horizon: int = NO_HORIZON) -> Landscape:
         """Return each state's empowerment or, without a horizon, its latency."""
@@ -129,6 +143,10 @@ class Study:
 
     def _average(self, channel: Channel, horizon: int) -> Average:
         return average_empowerment(channel, horizon, self.over, estimate=self.estimate)
+
+    def _is_direct(self, tool: str, horizon: float = _ANY_HORIZON) -> bool:
+        sensor = self.channel(tool).sensor
+        return steps_to_effect(self.graph, tool, sensor, self._steps(tool)) <= horizon
 
     def _beats_body(self, tool: str, horizon: int) -> bool:
         if tool == BODY:

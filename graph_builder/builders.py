@@ -5,7 +5,8 @@ from __future__ import annotations
 import importlib.util
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,12 +52,19 @@ def from_gym_id(
         env_id = f"minigrid:{env_id}"
     ours = {key: value for key, value in options.items() if key in _EXPLORER_OPTIONS}
     theirs = {key: value for key, value in options.items() if key not in ours}
+    if env_id.startswith("FrozenLake") and theirs.get("map_name", "") is None:
+        from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+
+        theirs.setdefault("desc", generate_random_map(seed=seed or 0))  # its own takes no seed
     try:
         with warnings.catch_warnings(action="ignore"):
             env = gymnasium.make(env_id, **theirs)
     except Exception as error:  # the environment's own code can raise anything
         raise ToolscapeError(f"Cannot make {env_id}: {type(error).__name__}: {error}") from error
     with env:
+        for name, parameter in inspect.signature(type(env.unwrapped)).parameters.items():
+            if isinstance(parameter.default, bool) and isinstance(theirs.get(name), str):
+                raise ToolscapeError(f"Option {name} is true or false, not {theirs[name]!r}.")
         return _from_env(env, ours, seed, scope)
 
 
@@ -95,22 +103,33 @@ def require_extra(extra: str) -> None:
 def _from_env(
     env: gymnasium.Env[Any, Any], options: Mapping[str, Any], seed: int | None, scope: Scope
 ) -> StateGraph:
-    core = env.unwrapped
-    if not options and hasattr(core, "build_graph"):
-        return core.build_graph(scope)
-    if not options and hasattr(core, "P"):
-        from toolscape.graph_builder.toy_text import build_toy_text
+    from toolscape.graph_builder.wrappers import is_passive, kinds_of, layers_of
 
-        return build_toy_text(env, scope)
-    if "entities" not in options and any(
-        base.__name__ == "MiniGridEnv" for base in type(core).__mro__
-    ):
+    *wrappers, core = layers_of(env)
+    if "entities" not in options and "MiniGridEnv" in kinds_of(core):
         from toolscape.graph_builder.minigrid_world import build_minigrid
 
         return _call(build_minigrid, env, scope, options, seed)
+    # A table, like our own rules, knows nothing of a wrapper that changes what actions do.
+    if options.keys() <= {"objects"} and all(map(is_passive, wrappers)):
+        if hasattr(core, "build_graph"):
+            return _with_objects(core.build_graph(scope), options.get("objects"))
+        if hasattr(core, "P"):
+            from toolscape.graph_builder.toy_text import build_toy_text
+
+            return _with_objects(build_toy_text(env, scope), options.get("objects"))
     from toolscape.graph_builder.custom_env import build_custom
 
     return _call(build_custom, env, scope, {"entities": None, **options}, seed)
+
+
+def _with_objects(graph: StateGraph, objects: str | Sequence[str] | None) -> StateGraph:
+    if objects is None:
+        return graph
+    names = (objects,) if isinstance(objects, str) else tuple(objects)
+    for name in names:
+        graph.entity(name)
+    return replace(graph, objects=names)
 
 
 def _call(

@@ -18,15 +18,11 @@ import gymnasium
 import numpy as np
 
 from toolscape.graph_builder.explorer_engine import StartOverError
+from toolscape.graph_builder.wrappers import layers_of
 
 Attributes = list[dict[str, Any]]
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _CONSTANTS = ("spec", "_cached_spec", "observation_space", "_observation_space")
-
-
-def layers_of(env: gymnasium.Env[Any, Any]) -> list[Any]:
-    """Return the wrappers from the outside in, and last the environment itself."""
-    return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
 class Loan:

@@ -12,9 +12,9 @@ from minigrid.envs.babyai.core.roomgrid_level import RoomGridLevel
 from minigrid.minigrid_env import MiniGridEnv
 
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.graph_builder.custom_env_state import layers_of
 from toolscape.graph_builder.explorer_engine import Engine
 from toolscape.graph_builder.maps import cell_name
+from toolscape.graph_builder.wrappers import is_passive, kinds_of, layers_of
 
 State = tuple[int, int, int, int]
 """The agent's column, row and heading, and the number of the layout."""
@@ -23,10 +23,6 @@ AGENT, HELD, LOCKED, GONE = "agent", "held", "locked", "gone"
 HEADINGS = ("east", "south", "west", "north")
 
 _RULE_WRAPPERS = ("ActionWrapper", "MoveActionWrapper", "NoDeath", "ReseedWrapper")
-_PASSIVE_WRAPPERS = (
-    *("ObservationWrapper", "RewardWrapper", "ActionBonus", "PositionBonus", "OrderEnforcing"),
-    *("PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics", "RecordVideo", "Monitor"),
-)
 _INSTEAD = "Describe its state yourself, with build_graph(env, entities=describe)."
 
 
@@ -51,11 +47,10 @@ class MiniGridEngine(Engine[State]):
         core.render_mode, self.notes = None, list[str]()
         self._env = core
         for wrapper in reversed(wrappers):
-            kinds = {kind.__name__ for kind in type(wrapper).__mro__}
-            if kinds.intersection(_RULE_WRAPPERS):
+            if kinds_of(wrapper).intersection(_RULE_WRAPPERS):
                 wrapper = copy.copy(wrapper)
                 wrapper.env, self._env = self._env, wrapper
-            elif not kinds.intersection(_PASSIVE_WRAPPERS):
+            elif not is_passive(wrapper):
                 self.notes.append(f"The wrapper {type(wrapper).__name__} is not modelled.")
         self._env.reset(seed=seed)
         # Making observations is most of the cost of a step, and the graph needs none.

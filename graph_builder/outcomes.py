@@ -54,7 +54,10 @@ class Outcomes:
         if keep_unreachable:
             entered = np.zeros(graph.n_states, bool)
             entered[self.starts] = True
-            entered[self.next_state[(weight > 0) & ~ends & (self.next_state != self.state)]] = True
+            # An ending may be written with loops to itself; those do not count as entering it.
+            loops, live = self.next_state == self.state, (weight > 0) & ~ends
+            leaves = np.bincount(self.state, ~loops, graph.n_states) > 0
+            entered[self.next_state[live & (~loops | leaves[self.state])]] = True
         else:
             entered = reachable(graph)
         split = entered[ended]

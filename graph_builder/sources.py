@@ -71,11 +71,13 @@ def build_graph(
 def find_source(world: World, options: Mapping[str, Any], seed: int | None) -> Source | None:
     """Return the source, or None for a name that only a store could know."""
     if not isinstance(world, str | os.PathLike):
-        built = cache(partial(builders.from_object, world, options, seed))
-        return Source(None, None, options, seed, built, cache(lambda s: _graph_digest(built(s))))
+        build = partial(builders.from_object, world, options, seed)
+        return Source(None, None, options, seed, *_built_and_digest(build))
     text = os.fspath(world)
     if text.startswith(GYM):
         build = partial(builders.from_gym_id, text.removeprefix(GYM), options, seed)
+        if any(map(callable, options.values())):  # a function's name says nothing of its code
+            return Source(text, text, options, seed, *_built_and_digest(build))
         return Source(text, text, options, seed, build, lambda _: "")
     path = BUILT_IN.get(text, Path(text).expanduser())
     if path.suffix.lower() not in builders.SUFFIXES:
@@ -123,6 +125,14 @@ def file_digest(path: Path) -> str:
 def _write_value(value: Any) -> str:
     is_plain_text = isinstance(value, str) and read_value(value) == value and "," not in value
     return value if is_plain_text else to_json(value)
+
+
+def _built_and_digest(
+    build: Callable[[Scope], StateGraph],
+) -> tuple[Callable[[Scope], StateGraph], Callable[[Scope], str]]:
+    """For a world that only its graph identifies, and that should be built just once."""
+    built = cache(build)
+    return built, cache(lambda scope: _graph_digest(built(scope)))
 
 
 def _graph_digest(graph: StateGraph) -> str:

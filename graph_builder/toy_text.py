@@ -10,8 +10,10 @@ from gymnasium.envs.toy_text.cliffwalking import CliffWalkingEnv
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
 from gymnasium.envs.toy_text.taxi import TaxiEnv
 
+from toolscape.empowerment.arrays import Ints
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import Entity, StateGraph
+from toolscape.graph_builder.custom_env_state import Loan
 from toolscape.graph_builder.maps import COLOURS, Map, Sprite, Tile, cell_name
 from toolscape.graph_builder.outcomes import Outcomes
 from toolscape.graph_builder.scope import Scope
@@ -43,7 +45,9 @@ def build_toy_text(env: gymnasium.Env[Any, Any], scope: Scope) -> StateGraph:
         ground = np.where(core._cliff, "hazard", "floor").tolist()
         ground[-1][-1] = "goal"
         outcomes = _describe_walk(outcomes, ground)
-    return _with_intended(outcomes, core).to_graph()
+    if not len(outcomes.starts):
+        outcomes = replace(outcomes, starts=_find_starts(env, outcomes))
+    return _with_intended(outcomes, core).to_graph(keep_unreachable=not len(outcomes.starts))
 
 
 def _read_table(core: Any) -> Outcomes:
@@ -83,6 +87,22 @@ def _read_table(core: Any) -> Outcomes:
         reward=reward.astype(float),
         terminated=ended.astype(bool),
     )
+
+
+def _find_starts(env: gymnasium.Env[Any, Any], outcomes: Outcomes) -> Ints:
+    """Reset until new starts have long stopped coming. None, if observations are not P's keys."""
+    numbers = {name: number for number, name in enumerate(outcomes.state_names.to_pylist())}
+    starts: set[int] = set()
+    seed = latest = 0
+    with Loan(env).open():
+        while seed < latest + max(64, 16 * len(starts)):
+            if (number := numbers.get(str(env.unwrapped.reset(seed=seed)[0]))) is None:
+                return outcomes.starts
+            seed += 1
+            if number not in starts:
+                starts.add(number)
+                latest = seed
+    return np.array(sorted(starts))
 
 
 def _with_intended(outcomes: Outcomes, core: Any) -> Outcomes:

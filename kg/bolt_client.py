@@ -34,8 +34,9 @@ class Client:
         self._username = os.environ.get("NEO4J_USERNAME") or "neo4j"
         self._has_password = bool(password)
         try:
-            if (address := urlsplit(uri)).port == 0 or not address.scheme.startswith(_SCHEMES):
-                raise ValueError("check its scheme and port.")
+            address = urlsplit(uri)
+            if not (address.scheme.startswith(_SCHEMES) and address.hostname and address.port != 0):
+                raise ValueError("check its scheme, host and port.")
             self._driver = neo4j.GraphDatabase.driver(
                 uri,
                 auth=(self._username, password) if password else None,

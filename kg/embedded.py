@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from toolscape.cypher.library import MOST_STEPS
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.kg import schema
 from toolscape.kg.backend import Row
+from toolscape.kg.embedded_cypher import adapt, plain
 from toolscape.kg.embedded_file import DatabaseFile
 from toolscape.kg.graph_tables import ARROW_TYPES
 from toolscape.kg.schema import StoredWorld, quoted
@@ -49,11 +48,7 @@ class EmbeddedBackend:
     def query(
         self, text: str, parameters: Mapping[str, Any], write: bool
     ) -> tuple[list[str], list[list[Any]]]:
-        # Ladybug cannot look a property up by a parameter, as the named queries do.
-        for name in parameters.keys() & {"sensor", "landscape"}:
-            if f"[${name}]" in text:
-                text = text.replace(f"[${name}]", f".{quoted(str(parameters[name]))}")
-        used = {k: v for k, v in parameters.items() if re.search(rf"\${re.escape(k)}\b", text)}
+        text, used = adapt(text, parameters)
         self._file.open(write=write)
         try:
             result = self._file.connection.execute(text, used)
@@ -61,7 +56,8 @@ class EmbeddedBackend:
             hint = " Queries only read, unless --write is given." * ("read-only" in str(error))
             raise ToolscapeError(f"The query failed. {error}{hint}") from None
         result = result[-1] if isinstance(result, list) else result
-        return result.get_column_names(), [_plain(row) for row in result]
+        columns = [name.replace("`", "") for name in result.get_column_names()]
+        return columns, [plain(row) for row in result]
 
     def read_states(
         self, world: StoredWorld, columns: Mapping[str, str], ids: Sequence[int] | None
@@ -226,19 +222,3 @@ def _graph_tables(state_columns: Mapping[str, str]) -> list[str]:
         f"CREATE NODE TABLE State({_declare(state_columns)}, PRIMARY KEY (id))",
         f"CREATE REL TABLE TRANSITION(FROM State TO State, {_declare(schema.TRANSITION)})",
     ]
-
-
-def _plain(value: Any) -> Any:
-    """Give a value the shape that it has from Neo4j: nodes as their properties, paths as lists."""
-    if isinstance(value, Decimal):
-        return int(value) if value == int(value) else float(value)
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "_NODES" in value and len(value["_NODES"]) == len(value["_RELS"]) + 1:
-        hops = zip(value["_RELS"], value["_NODES"][1:], strict=True)
-        return _plain([value["_NODES"][0], *(part for hop in hops for part in hop)])
-    if "_LABEL" in value:
-        value = {k: v for k, v in value.items() if v is not None and not k.startswith("_")}
-    return {key: _plain(item) for key, item in value.items()}

@@ -227,3 +227,27 @@ def test_the_curve_runs_from_the_calm_world_to_the_noisy_one(tmp_path):
     noisy = {"noise": 0.5, "noise_model": "slip"}
     best = toolscape.select(path, by="reliability", horizon=2, options=noisy)[0]
     assert best["retained"] == pytest.approx(rows[1]["empowerment"] / rows[0]["empowerment"])
+
+
+@pytest.mark.parametrize("by", MEASURES)
+def test_a_tool_that_does_nothing_has_no_gain_in_counts(table, by):
+    path = table(
+        "state,action,next_state,count,tool,object.door\n"
+        "a,push,b,700,,shut\na,push,a,300,,shut\na,wave,a,1000,feather,shut\n"
+        "b,push,b,1000,,open\nb,wave,b,1000,feather,open\n"
+    )
+    assert [row["tool"] for row in toolscape.select(path, by=by, horizon=1)] == ["body"]
+
+
+def test_from_a_state_only_what_it_reaches_counts(table):
+    path = table(
+        "state,action,next_state,tool,object.door,start\n"
+        "a,push,b,,shut,true\na,use,a,key,shut,true\nb,push,c,,open,\nb,use,b,key,open,\n"
+        "c,push,c,,open,\nc,use,d,key,open,\nd,push,d,,shut,\nd,use,c,key,shut,\n"
+    )
+    toolscape.analyze(path, 1)
+    # Next to the door the key only lets the agent wait, whether or not the rest is loaded.
+    assert toolscape.select(path, state="a") == toolscape.select(path, state="a", horizon=1)
+    assert toolscape.select(path, state="a")[0]["tool"] == "body"
+    path = table(DOOR)
+    assert toolscape.characterize(path, state="shut", horizon=1)[1]["witness"] == "chop"

@@ -263,6 +263,14 @@ def test_queries_only_read_unless_told(store, room):
         toolscape.load_graph("room", store=store)
 
 
+def test_cypher_reads_the_same_on_both(store, room):
+    toolscape.build(room, store=store)
+    text = "MATCH (w:World) WHERE w.name <> 'a.b $c' RETURN w.options, 1.5 AS x // $d"
+    assert toolscape.query(text, store=store) == [{"w.options": "{}", "x": 1.5}]
+    with pytest.raises(ToolscapeError, match="world"):
+        toolscape.query("MATCH (s:State) WHERE s.world = $world RETURN count(s)", store=store)
+
+
 def test_a_newer_format_is_refused(store, room):
     toolscape.build(room, store=store)
     with Store(store) as opened:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+import toolscape
 from reference import outcomes, random_graph
 from toolscape import ToolscapeError, build_graph, measure_empowerment, to_networkx
 
@@ -81,6 +82,11 @@ def test_a_state_entered_with_and_without_an_ending_is_split(table):
     assert graph.successors.tolist() == [[1, 2], [0, -1], [2, 2]]
 
 
+def test_only_a_state_that_can_be_left_is_split_for_its_own_loop(table):
+    rows = "state,action,next_state,terminated\na,stay,a,0\na,quit,a,1\na,go,b,1\nb,stay,b,0\n"
+    assert table(rows).state_names.to_pylist() == ["a", "b", "a (ended)"]
+
+
 def test_parquet_keeps_its_types(tmp_path):
     columns = {"state": [0, 0, 1], "action": [0, 1, 0], "next_state": [0, 1, 1]}
     columns |= {"object.pos": [[0, 0], [0, 0], [0, 1]], "start": [True, True, False]}
@@ -138,6 +144,40 @@ def test_a_p_table_agrees_with_its_environment(env_id, options, n_states, n_endi
         state = numbers[env.reset()[0] if ended or cut else seen]
 
 
+class Ladder(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Discrete(4), gymnasium.spaces.Discrete(1)
+
+    def __init__(self):
+        self.P = {s: {0: [(1.0, min(s + 1, 2), 0, s == 1)]} for s in range(4)}
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+
+def test_a_p_table_without_a_start_distribution_is_reset():
+    graph = build_graph(Ladder())
+    assert (graph.state_names.to_pylist(), graph.starts.tolist()) == (["0", "1", "2"], [0])
+
+
+@pytest.mark.parametrize("env_id", ["CliffWalking-v1", "toolscape/klyubin-maze-v0"])
+def test_a_wrapper_that_changes_actions_is_followed(env_id):
+    env = gymnasium.make(env_id)
+    assert measure_empowerment(build_graph(env), 2).any()
+    stuck = gymnasium.wrappers.TransformAction(env, lambda _: 0, env.action_space)
+    assert not measure_empowerment(build_graph(stuck), 2).any()
+
+
+def test_a_random_lake_follows_its_seed():
+    lakes = [build_graph("gym:FrozenLake-v1", map_name=None, seed=s).meta["map"] for s in (1, 1, 2)]
+    assert lakes[0] == lakes[1] != lakes[2]
+
+
+def test_other_functions_under_the_same_name_rebuild_the_world():
+    for tool in ("key", "axe"):
+        options = {"tool_of": lambda _, action, tool=tool: tool if action else None}
+        assert toolscape.analyze("gym:CliffWalking-v1", 1, options=options)[0]["tool"] == tool
+
+
 def test_taxi_controls_its_passenger_only_at_a_stop():
     graph = build_graph(f"gym:{TAXI}")
     # Picking up: 4 stops x 3 destinations. Dropping off: 4 stops x 4 destinations.
@@ -149,6 +189,8 @@ def test_taxi_controls_its_passenger_only_at_a_stop():
     [
         (f"gym:{TAXI}", {"fickle_passenger": True}, "not in its P table"),
         ("gym:FrozenLake-v1", {"slippy": True}, "unexpected keyword argument 'slippy'"),
+        ("gym:FrozenLake-v1", {"is_slippery": "no"}, "true or false"),
+        (f"gym:{TAXI}", {"objects": ["taxy"]}, "Did you mean 'taxi'"),
         ("gym:FrozenLak-v1", {}, "Did you mean"),
         ("push-bux", {}, "Did you mean 'push-box'"),
         ("absent.csv", {}, "Cannot read absent.csv: No such file"),

@@ -169,7 +169,8 @@ class Learning:
             told = [(g.label, g) for row in by_horizon.values() for g in best_of_each(row)]
         summary = "; ".join(
             f"{name}: {group.n_converged}/{len(group.runs)} converged"
-            + f", median {charts.short(group.episodes)} episodes" * (group.episodes < math.inf)
+            + f", median {charts.short(group.episodes)} episodes, {charts.short(group.steps)} steps"
+            * (group.steps < math.inf)
             for name, group in told
         )
         return Made(self._draw(named, job), Rows(("agent", *columns, *measures), rows), summary)

@@ -1,6 +1,6 @@
 """A stock stable-baselines3 script on stock DoorKey, with and without the one added line.
 
-    python benchmarks/doorkey.py [--size 6] [--steps 100000] [--seeds 3]
+    python benchmarks/doorkey.py [--size 6] [--steps 80000] [--seeds 3]
 
 Every reset draws a new layout. The agent is judged in unwrapped environments on other seeds.
 """
@@ -11,6 +11,7 @@ import click
 import gymnasium
 import numpy as np
 import torch
+from gymnasium.wrappers import FlattenObservation
 from minigrid.wrappers import ImgObsWrapper
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
@@ -24,7 +25,7 @@ def make(size, shaped):
     env = gymnasium.make(f"minigrid:MiniGrid-DoorKey-{size}x{size}-v0")
     if shaped:
         env = toolscape.EmpowermentReward(env, object="door")
-    return ImgObsWrapper(env)
+    return FlattenObservation(ImgObsWrapper(env))
 
 
 def success_rate(size, shaped, steps, seed):
@@ -38,7 +39,7 @@ def success_rate(size, shaped, steps, seed):
 
 @click.command(help=__doc__)
 @click.option("--size", default=6)
-@click.option("--steps", default=100_000)
+@click.option("--steps", default=80_000)
 @click.option("--seeds", default=3)
 def main(size, steps, seeds):
     torch.set_num_threads(1)

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any, Unpack
 
 from toolscape.analysis import NOISE_LEVELS, Analysis, Target, check_names, read_target
 from toolscape.empowerment.channel import check_horizon
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
-from toolscape.empowerment.results import EXACT, NO_HORIZON, Result
+from toolscape.empowerment.results import NO_HORIZON
 from toolscape.empowerment.selection import MEASURES, rank
-from toolscape.opening import WorldOptions, log, open_world, with_completeness
+from toolscape.opening import WorldOptions, log, open_world
+from toolscape.result_rows import ResultRows, spread
 from toolscape.rows import Rows
 
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
 
-_MATRIX = ("tool", "object", "horizon", "empowerment", "latency", "coverage", "persistence", "gain")
+_ABOUT = ("tool", "object", "horizon")
+_SHOWN_BY = {
+    "empowerment": ("horizon",),
+    "latency": ("latency", "coverage"),
+    "reliability": ("horizon", "retained"),
+}
 
 
 def analyze(
@@ -50,35 +55,28 @@ def analyze(
                 )
             )  # fmt: skip
             horizon = layouts[0][0]["horizon"]
-        return _spread(layouts)
+        return spread(layouts)
     if persistence_horizon is not None:
         check_horizon(persistence_horizon)
     with _analysis(world, settings, horizon, objects, where=where, estimate=estimate) as analysis:
         targets = _targets(analysis, objects)
         horizon = analysis.horizon(horizon, targets)
-        rows = []
+        rows = ResultRows(*_ABOUT, "empowerment", "latency", "coverage", "persistence", "gain")
         for target in targets:
-            bits = analysis.results("empowerment", target, horizon)
-            steps = analysis.results("latency", target)
-            lasts = analysis.results("persistence", target, persistence_horizon or NO_HORIZON)
-            rows += [
-                (
-                    b.tool,
-                    b.object,
-                    horizon,
-                    b.value,
-                    s.value,
-                    s.coverage,
-                    p.kind,
-                    b.gain,
-                    *_doubt(b, s, p),
+            for bits, steps, lasts in zip(
+                analysis.results("empowerment", target, horizon),
+                analysis.results("latency", target),
+                analysis.results("persistence", target, persistence_horizon or NO_HORIZON),
+                strict=True,
+            ):
+                cells = {"empowerment": bits.value, "latency": steps.value}
+                rows.add(
+                    bits, steps, lasts, **cells, coverage=steps.coverage, persistence=lasts.kind
                 )
-                for b, s, p in zip(bits, steps, lasts, strict=True)
-            ]
             if not where:
                 analysis.results("pareto", target, horizon)
                 analysis.results("discovery", target)
-        return _marked(analysis, _MATRIX, rows)
+        return rows.finish(analysis.world.stored)
 
 
 def select(
@@ -109,21 +107,11 @@ def select(
         choices = rank(results)
         if useless := [r.tool for r in results if r.tool not in {c.result.tool for c in choices}]:
             log.info("No gain, so not ranked: %s.", ", ".join(useless))
-        extra = {"latency": ("value", "coverage"), "reliability": ("horizon", "retained")}
-        fields = extra.get(by, ("horizon",))
-        rows = [
-            (
-                c.result.tool,
-                c.score,
-                c.result.gain,
-                c.chosen,
-                *(getattr(c.result, f) for f in fields),
-                *_doubt(c.result),
-            )
-            for c in choices
-        ]
-        named = ["latency" if field == "value" else field for field in fields]
-        return _marked(analysis, ("tool", "score", "gain", "chosen", *named), rows)
+        rows = ResultRows("tool", "score", "gain", "chosen", *_SHOWN_BY[by])
+        for choice in choices:
+            result = choice.result
+            rows.add(result, score=choice.score, chosen=choice.chosen, latency=result.value)
+        return rows.finish(analysis.world.stored)
 
 
 def characterize(
@@ -139,39 +127,28 @@ def characterize(
     with _analysis(world, settings, horizon, objects, state=state, estimate=estimate) as analysis:
         targets = _targets(analysis, objects)
         horizon = analysis.horizon(horizon, targets)
-        rows = [
-            (
-                r.tool,
-                r.object,
-                horizon,
-                r.value,
-                r.retained,
-                s.value,
-                p.kind,
-                v.kind,
-                v.detail,
-                p.detail,
-                *_doubt(r, s, p),
-            )
-            for target in targets
-            for r, s, p, v in zip(
+        measures = ("empowerment", "retained", "latency", "persistence")
+        rows = ResultRows(*_ABOUT, *measures, "pareto", "reason", "witness")
+        for target in targets:
+            for bits, steps, lasts, verdict in zip(
                 analysis.results("reliability", target, horizon),
                 analysis.results("latency", target),
                 analysis.results("persistence", target),
                 analysis.results("pareto", target, horizon),
                 strict=True,
-            )
-        ]
-        columns = (
-            "empowerment",
-            "retained",
-            "latency",
-            "persistence",
-            "pareto",
-            "reason",
-            "witness",
-        )
-        return _marked(analysis, ("tool", "object", "horizon", *columns), rows)
+            ):
+                rows.add(
+                    bits,
+                    steps,
+                    lasts,
+                    empowerment=bits.value,
+                    latency=steps.value,
+                    persistence=lasts.kind,
+                    pareto=verdict.kind,
+                    reason=verdict.detail,
+                    witness=lasts.detail,
+                )
+        return rows.finish(analysis.world.stored)
 
 
 def discover(
@@ -184,14 +161,14 @@ def discover(
     """List the things that give control which the body lacks, with the horizon at which each
     first does: anywhere, or from one `state`."""
     with _analysis(world, settings, None, objects, state=state) as analysis:
-        results = [r for t in _targets(analysis, objects) for r in analysis.results("discovery", t)]
-        for result in results:
-            if result.estimate and not result.value:
-                log.info(
-                    "No gain found for %s on %s (%s).", result.tool, result.object, result.method
-                )
-        rows = [(r.tool, r.object, int(r.value), r.kind, *_doubt(r)) for r in results if r.value]
-        return _marked(analysis, ("tool", "object", "horizon", "basis"), rows)
+        rows = ResultRows(*_ABOUT, "basis")
+        for target in _targets(analysis, objects):
+            for found in analysis.results("discovery", target):
+                if found.value:
+                    rows.add(found, horizon=int(found.value), basis=found.kind)
+                elif found.estimate:
+                    log.info("No gain for %s on %s (%s).", found.tool, found.object, found.method)
+        return rows.finish(analysis.world.stored)
 
 
 def curve(
@@ -208,11 +185,11 @@ def curve(
     """Give a grid tool's mean empowerment at each noise level, under `fail` or `slip`."""
     with _analysis(world, settings, horizon, objects, tool, estimate=estimate) as analysis:
         target = _one_target(analysis, objects)
-        points = analysis.curve(
-            tool, target, analysis.horizon(horizon, [target]), noise or NOISE_LEVELS, model
-        )
-        rows = [(p.noise, p.value, p.kind, p.horizon, *_doubt(p)) for p in points]
-        return _marked(analysis, ("noise", "empowerment", "model", "horizon"), rows)
+        horizon = analysis.horizon(horizon, [target])
+        rows = ResultRows("noise", "empowerment", "model", "horizon")
+        for point in analysis.curve(tool, target, horizon, noise or NOISE_LEVELS, model):
+            rows.add(point, empowerment=point.value, model=point.kind)
+        return rows.finish(analysis.world.stored)
 
 
 @contextmanager
@@ -247,46 +224,3 @@ def _one_target(analysis: Analysis, objects: str | Sequence[str]) -> Target:
         names = ", ".join(map(analysis.name, targets))
         raise ToolscapeError(f"Say which object with --object. This world has: {names}.")
     return targets[0]
-
-
-def _doubt(first: Result, *others: Result) -> tuple[float | None, float | None, str | None]:
-    """Return the first result's bounds, and how any estimate among the results was made."""
-    methods = dict.fromkeys(result.method for result in (first, *others) if result.estimate)
-    return first.lower, first.upper, "; ".join(methods) or None
-
-
-def _marked(analysis: Analysis, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> Rows:
-    """Make rows that end in `_doubt`. Where all is certain, its columns are left out."""
-    stored = analysis.world.stored
-    if not stored.about["noisy"] and not any(row[-1] for row in rows):
-        return with_completeness(Rows(columns, (row[: len(columns)] for row in rows)), stored)
-    bounds = slice(None) if any(row[-2] is not None for row in rows) else slice(0)
-    marked = Rows(
-        [*columns, *("lower", "upper")[bounds], "estimate", "method"],
-        ((*row[:-3], *row[-3:-1][bounds], bool(row[-1]), row[-1] or EXACT) for row in rows),
-    )
-    return with_completeness(marked, stored)
-
-
-def _spread(layouts: list[Rows]) -> Rows:
-    """Merge one analysis per layout into means, with the least and the most empowerment."""
-    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for row in (row for layout in layouts for row in layout):
-        groups.setdefault((row["tool"], row["object"]), []).append(row)
-
-    def merged(rows: list[dict[str, Any]]) -> list[Any]:
-        def mean(name: str) -> float | None:
-            known = [row[name] for row in rows if row[name] is not None]
-            return fmean(known) if known else None
-
-        bits = [row["empowerment"] for row in rows]
-        return [
-            *(rows[0][name] for name in ("tool", "object", "horizon")),
-            *map(mean, ("empowerment", "latency", "coverage")),
-            " or ".join(sorted({row["persistence"] for row in rows})),
-            *(mean("gain"), pstdev(bits), min(bits), max(bits), len(rows)),
-            any(row.get("estimate") for row in rows),
-        ]
-
-    columns = (*_MATRIX, "std", "least", "most", "layouts", "estimate")
-    return Rows(columns, map(merged, groups.values()))

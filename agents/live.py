@@ -14,8 +14,8 @@ from toolscape.agents.locating import Env, Index, Namer, follow, is_minigrid
 from toolscape.agents.task import EPISODE_STEPS, Task
 from toolscape.empowerment.arrays import Bools, Ints
 from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
-from toolscape.graph_builder.builders import require_extra
 from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.sources import BUILT_IN_PREFIX, GYM
 from toolscape.graph_builder.spaces import list_actions
 
@@ -34,7 +34,7 @@ def make_env(origin: str, options: Mapping[str, Any], seed: int | None) -> Env:
 
         return GridEnv(path, **options)
     if path.lower().endswith(".des"):
-        require_extra("minihack")
+        require("minihack", "minihack", "This world")
         from toolscape.graph_builder.minihack_env import MiniHackToolEnv
 
         return MiniHackToolEnv(path, world_seed=seed or 0, **options)

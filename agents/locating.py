@@ -26,6 +26,8 @@ class Namer:
         self._subject, self._core, self._entities = env, env.unwrapped, entities
         self._reads_info = entities is None and hasattr(self._core, "build_graph")
         self._has_table = entities is None and hasattr(self._core, "P")
+        self.needs_no_wrapper = self._reads_info or self._has_table
+        """Whether the names are those of the bare environment's graph."""
 
     def name(self, observation: Any, info: Mapping[str, Any]) -> str:
         if self._reads_info:

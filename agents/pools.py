@@ -15,11 +15,11 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from unittest.mock import patch
 
-from toolscape.agents.extras import require
 from toolscape.agents.outcome import Outcome, run
 from toolscape.agents.session import Plan
 from toolscape.agents.task import Task
 from toolscape.empowerment.errors import ToolscapeError
+from toolscape.graph_builder.extras import require
 
 Key = TypeVar("Key")
 _held: list[Task] = []

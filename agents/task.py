@@ -64,6 +64,8 @@ def make_task(graph: StateGraph, goal: Sequence[str] = (), step_cost: bool | Non
     graph = _completed(graph)
     sources, targets = graph.outcome_pairs() // graph.n_actions, graph.targets
     own = graph.meta.get("task", {})
+    if step_cost is None and not goal:
+        step_cost = own.get("step_reward", 0) < 0
     if goal:
         wanted = dict(_read_goal(graph, text) for text in goal)
         wins = np.logical_and.reduce(
@@ -81,7 +83,6 @@ def make_task(graph: StateGraph, goal: Sequence[str] = (), step_cost: bool | Non
         wins, objects = met[:, targets].all(axis=0), tuple(own["values"])
         about = " ".join(f"{name}={value}" for name, value in own["values"].items())
         rewards = (met[:, targets] & ~met[:, sources]).sum(axis=0) * 1.0
-        step_cost = own["step_reward"] < 0 if step_cost is None else step_cost
     elif graph.rewards is not None and graph.rewards.any():
         about, objects, rewards = "the world's rewards", (), graph.rewards
         wins = graph.terminal[targets] & ((rewards > 0) | (rewards.max() <= 0))

@@ -92,8 +92,12 @@ class EmpowermentReward(
             self._tracker = Layouts(env, self._measure)
         elif self.guidance.has_values:
             options: Any = {"entities": entities, "tool_of": tool_of}
-            graph = graph or build_graph(env, **{k: v for k, v in options.items() if v})
-            self._tracker = OneGraph(Namer(env, entities), Table(graph, self._measure))
+            namer = Namer(env, entities)
+            options = {key: value for key, value in options.items() if value}
+            graph = graph or build_graph(
+                env.unwrapped if namer.needs_no_wrapper else env, **options
+            )
+            self._tracker = OneGraph(namer, Table(graph, self._measure))
         else:
             self._tracker = OneGraph(Namer(env, entities), None)
 

@@ -10,13 +10,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from toolscape.agents.extras import require
 from toolscape.agents.guidance import Guidance
 from toolscape.agents.learner import Hyper
 from toolscape.agents.outcome import conclude
 from toolscape.agents.session import EVALUATION_EPISODES, Plan, Session
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.progress import progress
+from toolscape.graph_builder.extras import require
 from toolscape.opening import log, open_world
 from toolscape.rows import Rows
 from toolscape.runs import INTERRUPTED, run_rows, version_of

@@ -20,7 +20,7 @@ from toolscape.agents.session import MakeArena, Plan
 from toolscape.agents.task import make_task
 from toolscape.analysis import Analysis, read_target
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
-from toolscape.graph_builder.sources import BUILT_IN_PREFIX, to_json
+from toolscape.graph_builder.sources import to_json
 from toolscape.kg.backend import Row
 from toolscape.kg.schema import NODES
 from toolscape.kg.store import Location, Store
@@ -29,8 +29,6 @@ from toolscape.runs import FAILED, FINISHED, reward_label, version_of
 
 STEPS = 500_000
 CHECKPOINTS = "toolscape-runs"
-_STEP_COST_WORLDS = ("barrier-broom", "barrier-picker", "corridor", "three-pickers")
-"""The thesis charges for each step in these."""
 
 
 class TrainingWorld(TypedDict, total=False):
@@ -73,9 +71,6 @@ class Setup:
     ) -> None:
         self.world, self._location = opened.stored, location
         self._goal = [goal] if isinstance(goal, str) else list(goal or ())
-        built_in = self.world.source.removeprefix(BUILT_IN_PREFIX)
-        if step_cost is None and not goal and built_in in _STEP_COST_WORLDS:
-            step_cost = True
         graph, self._step_cost = opened.graph, step_cost
         self.task = make_task(graph, self._goal, step_cost)
         self.objects = read_target(objects or self.task.objects or graph.objects, [*graph.entities])

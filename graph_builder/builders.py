@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import inspect
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.graph import StateGraph
 from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.scope import Scope
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def from_file(path: Path, options: Mapping[str, Any], seed: int | None, scope: S
 
         return build_grid(load_grid(path, options), scope)
     if suffix == ".des":
-        require_extra("minihack")
+        require("minihack", "minihack", "This world")
         from toolscape.graph_builder.minihack_world import build_minihack
 
         options = {"dice": "pinned" if path in BUILT_IN.values() else "real", **options}
@@ -48,7 +48,7 @@ def from_gym_id(
     import gymnasium
 
     if env_id.startswith(("MiniGrid-", "BabyAI-")):
-        require_extra("minigrid")
+        require("minigrid", "minigrid", "This world")
         env_id = f"minigrid:{env_id}"
     ours = {key: value for key, value in options.items() if key in _EXPLORER_OPTIONS}
     theirs = {key: value for key, value in options.items() if key not in ours}
@@ -90,14 +90,6 @@ def from_object(
         )
     _refuse_options("A NetworkX graph", options)
     return from_networkx(world, scope)
-
-
-def require_extra(extra: str) -> None:
-    if importlib.util.find_spec(extra) is None:
-        raise ToolscapeError(
-            f"This world needs the {extra} extra. In Toolscape's folder, run: "
-            f"pip install '.[{extra}]'"
-        )
 
 
 def _from_env(

@@ -23,7 +23,7 @@ class GridEnv(gymnasium.Env[Any, Any]):
     Actions are those of the graph, in its order. An observation is the cell (`y * width + x`) of
     the agent, each tool and each pushable object, then which tool is held (0 for none).
     `info["state"]` is the state's name in the graph. Meeting every goal pays +1 and ends the
-    episode; without a goal nothing is paid and nothing ends it.
+    episode; with `step_cost`, each earlier step costs 1 instead.
     """
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
@@ -60,7 +60,8 @@ class GridEnv(gymnasium.Env[Any, Any]):
             code = self.np_random.choice([code, *mishaps], p=[1 - tool.noise, *mishaps.values()])
         self._state = self.rules.step(self._state, code)
         done = bool(self._goals) and all(cell in self._state[slots] for cell, slots in self._goals)
-        return self._state.astype(np.int64), float(done), done, False, self._info()
+        reward = float(done) - self.rules.grid.step_cost
+        return self._state.astype(np.int64), reward, done, False, self._info()
 
     def render(self) -> Any:
         grid = self.rules.grid

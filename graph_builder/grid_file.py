@@ -42,6 +42,7 @@ class _File(BaseModel):
     about: str = ""
     stay: bool = False
     thin_walls: bool = False
+    step_cost: bool = False
     noise: float = Field(default=0, ge=0, le=1)
     noise_model: NoiseModel = "fail"
     legend: dict[str, Symbol] = {}
@@ -72,6 +73,7 @@ class Grid:
     starts: tuple[Cell, ...]
     things: tuple[Thing, ...]
     stay: bool
+    step_cost: bool
     about: str
     settings: dict[str, Any]
     """The file's contents with the options applied, from which `make_grid` gives this grid."""
@@ -163,6 +165,7 @@ def _read_map(file: _File) -> Grid:
         starts=tuple(cell for cell, mark in cells.items() if mark == _START),
         things=_name_things({cell: legend[mark] for cell, mark in placed.items()}),
         stay=file.stay,
+        step_cost=file.step_cost,
         about=file.about,
         settings=file.model_dump(exclude_unset=True),
     )

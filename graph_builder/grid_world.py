@@ -83,7 +83,8 @@ def _build_without_noise(grid: Grid, scope: Scope) -> StateGraph:
     }
     if goals := grid.of_kind("goal"):
         meta["task"] = {
-            "goals": [{"cell": cell_name(*g.cell), "any_of": grid.goal_takes(g)} for g in goals]
+            "goals": [{"cell": cell_name(*g.cell), "any_of": grid.goal_takes(g)} for g in goals],
+            "step_reward": -float(grid.step_cost),
         }
     if scope.depth is not None:
         meta["around"] = [rules.state_name(source) for source in sources]

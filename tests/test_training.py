@@ -16,9 +16,10 @@ from click.testing import CliRunner
 
 import toolscape
 from toolscape import ToolscapeError
-from toolscape.agents import extras, pools
+from toolscape.agents import pools
 from toolscape.agents.session import Session
 from toolscape.cli import main
+from toolscape.graph_builder import extras
 from toolscape.kg.store import Store
 
 ROOM = 'map = """\n@..p.\n.....\n..o..\n....G\n"""'

@@ -19,7 +19,7 @@ ROOM = "@.....\n..p...\n...c..\n.....G"
 
 @pytest.fixture(scope="module")
 def task():
-    return make_task(toolscape.build_graph("corridor", map=ROOM))
+    return make_task(toolscape.build_graph("corridor", map=ROOM, step_cost=False))
 
 
 def session_of(task, reward="potential", algorithm="ppo", steps=0, **changes):

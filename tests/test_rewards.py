@@ -22,7 +22,7 @@ DOORKEY = "minigrid:MiniGrid-DoorKey-5x5-v0"
 
 
 def room(**options):
-    return gymnasium.make("toolscape/corridor-v0", **{"map": ROOM} | options)
+    return gymnasium.make("toolscape/corridor-v0", **{"map": ROOM, "step_cost": False} | options)
 
 
 def play(env, episodes, seed=0):

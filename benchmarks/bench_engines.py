@@ -10,7 +10,6 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from tabulate import tabulate
 
 from timing import best_of, check, compare
 from toolscape.graph_builder.built_in import BUILT_IN
@@ -20,6 +19,7 @@ from toolscape.graph_builder.minigrid_world import build_minigrid
 from toolscape.graph_builder.minihack_game import Game
 from toolscape.graph_builder.minihack_world import build_minihack
 from toolscape.graph_builder.scope import Scope
+from toolscape.rows import Rows
 
 LEVELS = {name: path for name, path in BUILT_IN.items() if name.startswith("minihack/")}
 CORRIDOR = """MAZE:"corridor",' '
@@ -148,9 +148,9 @@ def wand_by_distance():
         outcomes = slice(*graph.offsets[pair : pair + 2])
         hit = np.array(["destroyed" in names[target] for target in graph.targets[outcomes]])
         samples, share = graph.counts[outcomes].sum(), graph.probabilities[outcomes][hit].sum()
-        rows.append((distance, share, np.sqrt(share * (1 - share) / samples), samples))
+        rows.append((distance, share, np.sqrt(share * (1 - share) / samples), int(samples)))
     print(f"\nA wand of striking on a boulder, real dice ({time.perf_counter() - began:.0f} s):")
-    print(tabulate(rows, ["cells", "hits", "standard error", "samples"], floatfmt=".3f"))
+    print(Rows(["cells", "hits", "standard error", "samples"], rows))
 
 
 if __name__ == "__main__":

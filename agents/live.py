@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from toolscape.agents.arena import Arena
-from toolscape.agents.locating import Env, Index, Namer, follow, is_minigrid
+from toolscape.agents.locating import Env, Index, Namer, follow
 from toolscape.agents.task import EPISODE_STEPS, Task
 from toolscape.empowerment.arrays import Bools, Ints
 from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
@@ -18,6 +18,7 @@ from toolscape.graph_builder.built_in import BUILT_IN
 from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.sources import BUILT_IN_PREFIX, GYM
 from toolscape.graph_builder.spaces import list_actions
+from toolscape.graph_builder.wrappers import is_minigrid
 
 
 def make_env(origin: str, options: Mapping[str, Any], seed: int | None) -> Env:

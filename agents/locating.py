@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -10,20 +10,17 @@ import gymnasium
 from toolscape.empowerment.graph import StateGraph
 from toolscape.graph_builder.custom_env_names import entity_values, observation_entities, state_name
 from toolscape.graph_builder.outcomes import ENDED_SUFFIX
+from toolscape.graph_builder.wrappers import Describe, Describer
 
 Env = gymnasium.Env[Any, Any]
-Describe = Callable[[Any], Mapping[str, Any]]
-
-
-def is_minigrid(env: Env) -> bool:
-    return any(base.__name__ == "MiniGridEnv" for base in type(env.unwrapped).__mro__)
 
 
 class Namer:
     """Names an environment's state as `build_graph` does."""
 
     def __init__(self, env: Env, entities: Describe | None) -> None:
-        self._subject, self._core, self._entities = env, env.unwrapped, entities
+        self._core = env.unwrapped
+        self._entities = Describer(env, entities) if entities else None
         self._reads_info = entities is None and hasattr(self._core, "build_graph")
         self._has_table = entities is None and hasattr(self._core, "P")
         self.needs_no_wrapper = self._reads_info or self._has_table
@@ -42,11 +39,7 @@ class Namer:
             return {"prompt": "none"} | dict(word.split("=", 1) for word in info["state"].split())
         if self._entities is None:
             return observation_entities(observation)
-        try:
-            return self._entities(self._subject)
-        except AttributeError:  # Wrappers do not pass attributes on.
-            self._subject = self._core
-            return self._entities(self._subject)
+        return self._entities()
 
 
 class Index:

@@ -12,15 +12,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from toolscape.agents.locating import Describe, Env, Index, Namer, follow
+from toolscape.agents.locating import Env, Index, Namer, follow
 from toolscape.empowerment.arrays import Floats
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import StateGraph
-from toolscape.graph_builder.custom_env import Owner
 from toolscape.graph_builder.custom_env_names import entity_values, state_name
 from toolscape.graph_builder.experience import Experience
 from toolscape.graph_builder.sources import build_graph
-from toolscape.graph_builder.spaces import list_actions
+from toolscape.graph_builder.spaces import action_key, list_actions
+from toolscape.graph_builder.wrappers import Describe, Owner
 
 Measure = Callable[[StateGraph], Floats]
 CACHED_STATES = 1_000_000
@@ -127,7 +127,7 @@ class Recorded(OneGraph):
     ) -> None:
         super().__init__(Namer(env, entities), None)
         actions = list_actions(env)
-        self._numbers = {_action_key(a): n for n, a in enumerate(actions.values())}
+        self._numbers = {action_key(a): n for n, a in enumerate(actions.values())}
         self._experience, self._measure, self._tool_of = Experience([*actions]), measure, tool_of
         self._steps, self._due = 0, warmup
 
@@ -142,7 +142,7 @@ class Recorded(OneGraph):
     def step(
         self, action: Any, observation: Any, terminated: bool, info: Mapping[str, Any]
     ) -> float | None:
-        pair = self._name, self._numbers[_action_key(action)]
+        pair = self._name, self._numbers[action_key(action)]
         if self._tool_of and pair not in self._experience.tools:
             self._experience.tools[pair] = self._tool_of(self._described, action)
         value = self._enter(observation, terminated, info)
@@ -162,10 +162,6 @@ class Recorded(OneGraph):
             )
         known.setdefault(self._name, values)
         return self.table.at(self.table.index.find(self._name, terminated)) if self.table else None
-
-
-def _action_key(action: Any) -> Hashable:
-    return tuple(np.ravel(action).tolist())
 
 
 @contextmanager

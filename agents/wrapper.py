@@ -14,15 +14,15 @@ import numpy as np
 
 from toolscape.agents.bonuses import from_values
 from toolscape.agents.guidance import HORIZON, Guidance, best_tool
-from toolscape.agents.locating import Describe, Env, Namer, is_minigrid
+from toolscape.agents.locating import Env, Namer
 from toolscape.agents.tracking import Layouts, OneGraph, Recorded, Table, Tracker
 from toolscape.empowerment.arrays import Floats
 from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
 from toolscape.empowerment.graph import StateGraph
 from toolscape.empowerment.results import Result, target_name
 from toolscape.empowerment.study import Study
-from toolscape.graph_builder.custom_env import Owner
 from toolscape.graph_builder.sources import build_graph, unknown_world
+from toolscape.graph_builder.wrappers import Describe, Owner, is_minigrid
 
 if TYPE_CHECKING:
     from toolscape.kg.store import Location

@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.util import Finalize
 from typing import Any, ClassVar
@@ -14,8 +14,6 @@ from toolscape.graph_builder.experience import Experience, check_alike
 from toolscape.graph_builder.scope import Scope
 from toolscape.kg.store import Location, Store, check_recordable, locate
 from toolscape.opening import log
-
-Owner = Callable[[Mapping[str, Any], Any], str | None]
 
 SAVE_SECONDS = 60
 # Saving rewrites the world, so it waits this many times as long as it last took.

@@ -1,6 +1,6 @@
 """The `record` call: wrappers that learn a world's graph while any agent runs."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -10,11 +10,10 @@ from gymnasium.vector.utils import iterate
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.custom_env_names import observation_entities, value_text
-from toolscape.graph_builder.spaces import is_discrete, list_actions
+from toolscape.graph_builder.spaces import action_key, is_discrete, list_actions
+from toolscape.graph_builder.wrappers import Describe, Describer, Owner
 from toolscape.kg.store import Location
-from toolscape.recorder import Owner, Recorder
-
-Describe = Callable[[Any], Mapping[str, Any]]
+from toolscape.recorder import Recorder
 
 
 def record(
@@ -69,7 +68,7 @@ class _Notebook:
                 " Pass entities or from_observation, a function that returns a dict."
             )
         self._actions = list(actions.values())
-        self._numbers = {_action_key(action): n for n, action in enumerate(self._actions)}
+        self._numbers = {action_key(action): n for n, action in enumerate(self._actions)}
         self._describe, self._tool_of = describe or observation_entities, tool_of
         self._names: dict[Hashable, str] = {}
         objects = [objects] if isinstance(objects, str) else objects
@@ -82,7 +81,7 @@ class _Notebook:
         return name
 
     def add(self, state: str, action: Any, next_state: str, reward: Any, terminated: Any) -> None:
-        number, experience = self._numbers[_action_key(action)], self.recorder.experience
+        number, experience = self._numbers[action_key(action)], self.recorder.experience
         if self._tool_of and (state, number) not in experience.tools:
             tool = self._tool_of(self.recorder.described[state], self._actions[number])
             experience.tools[state, number] = None if tool in (None, "body") else str(tool)
@@ -101,7 +100,7 @@ class RecordExperience(gymnasium.Wrapper[Any, Any, Any, Any]):
         objects: Sequence[str] | None,
     ) -> None:
         super().__init__(env)
-        self._entities, self._subject = entities, env
+        self._entities = Describer(env, entities) if entities else None
         describe = dict if entities else from_observation
         self._notebook = _Notebook(env, name, store, describe, tool_of, objects)
         self._state: str | None = None
@@ -129,14 +128,7 @@ class RecordExperience(gymnasium.Wrapper[Any, Any, Any, Any]):
             super().close()
 
     def _read(self, observation: Any) -> str:
-        if self._entities is None:
-            return self._notebook.name_of(observation)
-        try:
-            described = self._entities(self._subject)
-        except AttributeError:  # wrappers do not pass attributes on
-            self._subject = self.env.unwrapped
-            described = self._entities(self._subject)
-        return self._notebook.name_of(described)
+        return self._notebook.name_of(self._entities() if self._entities else observation)
 
 
 class RecordVectorExperience(VectorWrapper):
@@ -209,10 +201,3 @@ def _key(value: Any) -> Hashable:
     if isinstance(value, tuple | list):
         return tuple(map(_key, value))
     return value_text(value)
-
-
-def _action_key(action: Any) -> Hashable:
-    if isinstance(action, int | np.integer):
-        return action
-    parts = np.ravel(action).tolist()
-    return parts[0] if len(parts) == 1 else tuple(parts)

@@ -85,7 +85,7 @@ class Section:
 
     def _panels(self, tools: list[str], slicer: Slicer, painter: Painter) -> list[Panel]:
         study = self._analysis.study(self._target)
-        start = slicer.at_start()
+        start = slicer.at_start
         parts = [(tool, start) for tool in tools]
         parts += [(tool, held) for tool in tools if (held := slicer.holding(tool))]
         bits = [

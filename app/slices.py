@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from toolscape.agents.guidance import holding
 from toolscape.empowerment.arrays import Bools, Ints, joint_codes
 from toolscape.empowerment.graph import StateGraph
 from toolscape.empowerment.paths import UNREACHED, distances
@@ -47,17 +49,15 @@ class Slicer:
         self._steps = np.where(steps == UNREACHED, graph.n_states, steps)
         self._others = {k: e for k, e in graph.entities.items() if k != self._walker}
 
+    @cached_property
     def at_start(self) -> Slice:
         found = self._slice(self._cell >= 0, self._start)
         assert found
         return found
 
     def holding(self, tool: str) -> Slice | None:
-        held = np.zeros(self._graph.n_states, dtype=bool)
-        for name, value in (("holding", tool), (tool, "held")):
-            if (entity := self._others.get(name)) and value in entity.values:
-                held |= entity.codes == entity.values.index(value)
-        return self._slice(held & (self._cell >= 0), self.at_start().states[0])
+        held = holding(self._graph, tool)
+        return self._slice(held & (self._cell >= 0), self.at_start.states[0])
 
     def _slice(self, among: Bools, like: int) -> Slice | None:
         graph = self._graph

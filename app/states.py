@@ -13,7 +13,7 @@ from toolscape.empowerment.errors import LimitError, ToolscapeError, unknown_nam
 from toolscape.empowerment.graph import StateGraph
 from toolscape.empowerment.paths import distances, reachable
 from toolscape.graph_builder.custom_env_names import value_text
-from toolscape.graph_builder.state_names import START, read_values
+from toolscape.graph_builder.state_names import read_plan, read_values
 from toolscape.kg.backend import Row
 from toolscape.opening import OpenWorld, log
 
@@ -86,11 +86,10 @@ def _interpret(world: OpenWorld, text: str) -> Row:
     store, stored = world.store, world.stored
     properties = stored.about["entities"]
     starts = sorted(store.find_states(stored, {"start": True}), key=lambda row: row["id"])
-    if text == START or text.startswith(f"{START}:"):
+    if (plan := read_plan(text, stored.about["actions"])) is not None:
         if not starts:
             raise ToolscapeError(f"World {stored.name!r} names no start. Give a state's name.")
-        actions = [action.strip() for action in text.partition(":")[2].split(",") if action]
-        return _follow(world, starts[0], actions) if actions else starts[0]
+        return _follow(world, starts[0], plan) if plan else starts[0]
     if "=" not in text:
         example = f" One is named {starts[0]['name']!r}." if starts else ""
         raise ToolscapeError(f"World {stored.name!r} has no state named {text!r}.{example}")
@@ -111,15 +110,13 @@ def _interpret(world: OpenWorld, text: str) -> Row:
     return matches[0]
 
 
-def _follow(world: OpenWorld, start: Row, actions: list[str]) -> Row:
+def _follow(world: OpenWorld, start: Row, actions: list[int]) -> Row:
     graph = world.store.load_around(world.stored, [start["id"]], len(actions))
     state = pc.index(graph.state_names, start["name"]).as_py()
     for step, action in enumerate(actions, 1):
-        if action not in graph.actions:
-            raise unknown_name("action", action, graph.actions)
-        state = graph.successors[state, graph.actions.index(action)]
+        state = graph.successors[state, action]
         if state < 0:
             raise ToolscapeError(
-                f"Step {step} ({action}) has no one known outcome. Name the state."
+                f"Step {step} ({graph.actions[action]}) has no one known outcome. Name the state."
             )
     return find_states(world, [graph.state_names[state].as_py()])[0]

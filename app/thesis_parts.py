@@ -75,7 +75,7 @@ class Landscapes:
             entity = graph.entities[name]
             steps[entity.codes != entity.values.index(value)] = graph.n_states
         slicer, painter = Slicer(replace(graph, starts=np.array([steps.argmin()]))), Painter(graph)
-        part = slicer.holding(self.tool) if self.tool and self.held else slicer.at_start()
+        part = slicer.holding(self.tool) if self.tool and self.held else slicer.at_start
         assert part
         panels, rows = [], []
         for horizon in self.horizons:

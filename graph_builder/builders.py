@@ -95,10 +95,10 @@ def from_object(
 def _from_env(
     env: gymnasium.Env[Any, Any], options: Mapping[str, Any], seed: int | None, scope: Scope
 ) -> StateGraph:
-    from toolscape.graph_builder.wrappers import is_passive, kinds_of, layers_of
+    from toolscape.graph_builder.wrappers import is_minigrid, is_passive, layers_of
 
     *wrappers, core = layers_of(env)
-    if "entities" not in options and "MiniGridEnv" in kinds_of(core):
+    if "entities" not in options and is_minigrid(env):
         from toolscape.graph_builder.minigrid_world import build_minigrid
 
         return _call(build_minigrid, env, scope, options, seed)

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import timeit
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -20,9 +20,8 @@ from toolscape.graph_builder.explorer_engine import Engine, StartOverError
 from toolscape.graph_builder.explorer_graph import cut_to_depth, explore, plain_outcomes
 from toolscape.graph_builder.scope import Scope
 from toolscape.graph_builder.spaces import CONTINUOUS, is_discrete, list_actions
+from toolscape.graph_builder.wrappers import Describe, Describer, Owner
 
-Describe = Callable[[Any], Mapping[str, Any]]
-Owner = Callable[[Mapping[str, Any], Any], str | None]
 State = tuple[str, ...]
 
 _MAX_FRACTIONS = 10_000
@@ -118,18 +117,13 @@ class _CustomEngine(Engine[State]):
         tool_of: Owner | None,
         seed: int,
     ) -> None:
-        self._env, self._loan, self._entities, self._tool_of = env, loan, entities, tool_of
+        self._env, self._loan, self._tool_of = env, loan, tool_of
+        self._entities = Describer(env, entities) if entities else None
         self.move_names, self._actions = tuple(actions), list(actions.values())
         self.owners: dict[State, tuple[str | None, ...]] = {}
         self._fractions: set[str] = set()
-        self._subject = env
         self._observation = env.reset(seed=seed)[0]
-        try:
-            described = self._describe()
-        except AttributeError:  # Wrappers do not pass attributes on.
-            self._subject = env.unwrapped
-            described = self._describe()
-        self.names = tuple(entity_values(described))
+        self.names = tuple(entity_values(self._describe()))
         self.dice = Dice(env, seed)
         if not loan.uncopied:
             self._weigh_copies(seed)
@@ -175,7 +169,7 @@ class _CustomEngine(Engine[State]):
     def _describe(self) -> Mapping[str, Any]:
         if self._entities is None:
             return observation_entities(self._observation)
-        return self._entities(self._subject)
+        return self._entities()
 
     def _read(self) -> State:
         described = self._describe()

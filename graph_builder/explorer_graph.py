@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from toolscape.empowerment.arrays import Ints
-from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import OWN, Entity, StateGraph
 from toolscape.empowerment.paths import UNREACHED, distances
 from toolscape.graph_builder.custom_env_names import state_name
 from toolscape.graph_builder.explorer import Explorer
 from toolscape.graph_builder.explorer_record import Rows
 from toolscape.graph_builder.outcomes import ENDED_SUFFIX, Outcomes
-from toolscape.graph_builder.state_names import START, read_values
+from toolscape.graph_builder.state_names import START, read_plan, read_values
 
 Place = tuple[int, str]
 """A node, and the name of the state asked for. An ending's name has `ENDED_SUFFIX`."""
@@ -34,18 +34,6 @@ def explore(explorer: Explorer[Any], locate: Callable[[str], Place] | None = Non
     for _ in islice(explorer.layers(live), scope.depth + 1):
         pass
     return [name for _, name in places]
-
-
-def read_plan(item: str, actions: Sequence[str]) -> list[int] | None:
-    """Return the actions in `start` or `start:north,use`, or None for a state's name."""
-    head, _, tail = item.partition(":")
-    if head.strip() != START:
-        return None
-    names = [name.strip() for name in tail.split(",") if name.strip()]
-    for name in names:
-        if name not in actions:
-            raise unknown_name("action", name, actions)
-    return [actions.index(name) for name in names]
 
 
 def search(explorer: Explorer[Any], wanted: Mapping[str, str], exact: bool) -> int:

@@ -18,7 +18,6 @@ from toolscape.graph_builder.explorer_graph import (
     cut_to_depth,
     encode_entities,
     explore,
-    read_plan,
     sampling_notes,
     search,
 )
@@ -28,7 +27,7 @@ from toolscape.graph_builder.minihack_prompts import AIMING, PROMPT, RESTING, Pr
 from toolscape.graph_builder.minihack_tasks import RECONSTRUCTED, built_in_name, task_of
 from toolscape.graph_builder.outcomes import ENDED_SUFFIX, Outcomes
 from toolscape.graph_builder.scope import Scope
-from toolscape.graph_builder.state_names import read_values
+from toolscape.graph_builder.state_names import read_plan, read_values
 
 _AUDIT_STEPS = 3000
 

@@ -1,6 +1,7 @@
 """Which Gymnasium spaces a state graph can hold, and the names of their actions."""
 
 import math
+from collections.abc import Hashable
 from enum import EnumMeta
 from typing import Any
 
@@ -52,3 +53,11 @@ def is_discrete(space: spaces.Space[Any]) -> bool:
     if isinstance(space, spaces.Box):
         return np.dtype(space.dtype).kind in "iub"
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
+
+
+def action_key(action: Any) -> Hashable:
+    """Return something to look an action up by, whether it came as a number or an array."""
+    if isinstance(action, int | np.integer):
+        return action
+    parts = np.ravel(action).tolist()
+    return parts[0] if len(parts) == 1 else tuple(parts)

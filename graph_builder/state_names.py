@@ -1,7 +1,7 @@
-"""Reading a state that is given by its entities' values, such as `agent=3,4 can=4,4`."""
+"""Reading a state given by entities' values (`agent=3,4`) or by actions (`start:north`)."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 
@@ -19,3 +19,15 @@ def read_values(text: str, entities: Collection[str]) -> dict[str, str]:
         if name not in entities:
             raise unknown_name("entity", name, entities)
     return values
+
+
+def read_plan(item: str, actions: Sequence[str]) -> list[int] | None:
+    """Return the actions in `start` or `start:north,use`, or None for a state's name."""
+    head, _, tail = item.partition(":")
+    if head.strip() != START:
+        return None
+    names = [name.strip() for name in tail.split(",") if name.strip()]
+    for name in names:
+        if name not in actions:
+            raise unknown_name("action", name, actions)
+    return [actions.index(name) for name in names]

@@ -1,8 +1,12 @@
 """Looking through an environment's wrappers."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
+
+Describe = Callable[[Any], Mapping[str, Any]]
+Owner = Callable[[Mapping[str, Any], Any], str | None]
 
 _PASSIVE = {
     *("ObservationWrapper", "RewardWrapper", "ActionBonus", "PositionBonus", "OrderEnforcing"),
@@ -25,3 +29,21 @@ def kinds_of(layer: object) -> set[str]:
 def is_passive(wrapper: object) -> bool:
     """Whether a wrapper is known to leave the dynamics as they are."""
     return bool(kinds_of(wrapper) & _PASSIVE)
+
+
+def is_minigrid(env: gymnasium.Env[Any, Any]) -> bool:
+    return "MiniGridEnv" in kinds_of(env.unwrapped)
+
+
+class Describer:
+    """Calls a user's `describe` on an environment or, once that lacks an attribute, on its core."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], describe: Describe) -> None:
+        self._subject, self._describe = env, describe
+
+    def __call__(self) -> Mapping[str, Any]:
+        try:
+            return self._describe(self._subject)
+        except AttributeError:  # Wrappers do not pass attributes on.
+            self._subject = self._subject.unwrapped
+            return self._describe(self._subject)

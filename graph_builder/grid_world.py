@@ -23,7 +23,7 @@ from toolscape.graph_builder.grid_rules import (
 )
 from toolscape.graph_builder.maps import COLOURS, Map, Sprite, Tile, cell_name
 from toolscape.graph_builder.scope import Scope
-from toolscape.graph_builder.state_names import START, read_values
+from toolscape.graph_builder.state_names import read_plan, read_values
 
 _STATES_PER_CALL = 16_384
 _FIRST_ROOM = 2_000_000
@@ -177,9 +177,14 @@ def _add_noise(graph: StateGraph, tools: dict[str, Symbol]) -> StateGraph:
 
 
 def _read_state(rules: Rules, text: str) -> Ints:
-    """Return the state with the values that `text` gives, and the start's otherwise."""
+    """Return where `text`'s actions lead, or the start with the values that it gives."""
     state = rules.start(rules.grid.starts[0])
-    if text == START:
+    if (plan := read_plan(text, rules.actions)) is not None:
+        for step, action in enumerate(plan, 1):
+            code, held = rules.action_codes[action], state[-1]
+            if held and FIRST_SWING <= code < STAY and rules.grid.tools[held - 1].symbol.noise:
+                raise ToolscapeError(f"Step {step} of {text!r} is a noisy swing. Name the state.")
+            state = rules.step(state, code)
         return state
     cells = {cell_name(*cell): rules.number(cell) for cell in rules.open_cells}
     holding = {name: slot for slot, name in enumerate(rules.holding_names)}

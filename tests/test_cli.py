@@ -128,6 +128,7 @@ def test_ways_to_name_a_state():
 @pytest.mark.parametrize("what", ["--horizon 5", "--measure latency"])
 def test_a_world_too_large_is_explored_around_the_state(how, what):
     line = f"measure picker-far {what} --object can --state agent=9,0 --state agent=2,8"
+    line += " --state start:north,west"
     explored = rows(f"{line} {how}")
     assert rows("worlds") == []
     assert explored == rows(line)

@@ -1,45 +1,16 @@
-"""SVG charts that compare groups of runs."""
+"""Charts that compare groups of runs."""
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
-from toolscape.drawing import templates
-from toolscape.empowerment.arrays import Floats
+from toolscape.plots import COLOURS, Series, draw_lines, macros, short
 from toolscape.runs import Group
 
 Named = Sequence[tuple[str, Group]]
-# Okabe and Ito's colours, which colour-blind eyes can tell apart.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#57606a")
 _POINTS = 100
-
-
-def macros() -> Any:
-    return templates().get_template("charts.svg").module
-
-
-def short(number: float) -> str:
-    """Return text such as 950, 12.5k or 1.2M."""
-    for size, letter in ((1e6, "M"), (1e3, "k")):
-        if abs(number) >= size * 0.9995:
-            return f"{number / size:.3g}{letter}"
-    return f"{number:.3g}"
-
-
-class _Axis:
-    def __init__(self, label: str, low: float, high: float, first: int, last: int) -> None:
-        high = max(high, low + 1e-9) if high > low else low + 1
-        power = 10 ** math.floor(math.log10((high - low) / 5))
-        step = next(m * power for m in (1, 2, 5, 10) if (high - low) / (m * power) <= 6)
-        self.label, self._span, self._ends = label, (low, high), (first, last)
-        marks = np.arange(math.ceil(low / step), math.floor(high / step + 1e-9) + 1) * step
-        self.ticks = [(self.at(mark), short(mark)) for mark in marks]
-
-    def at(self, values: Any) -> Any:
-        return np.interp(values, self._span, self._ends).round(1)
 
 
 def draw_curves(groups: Named, measure: str, label: str) -> Markup:
@@ -48,26 +19,16 @@ def draw_curves(groups: Named, measure: str, label: str) -> Markup:
     A run that stopped on converging keeps its last value for as long as its group's longest.
     """
     drawn = []
-    for number, (name, group) in enumerate(groups):
+    for name, group in groups:
         if curves := [curve for curve in group.curves if curve["step"]]:
             steps = np.linspace(0, max(curve["step"][-1] for curve in curves), _POINTS)
             values = np.array([np.interp(steps, c["step"], c[measure]) for c in curves])
             mean, spread = values.mean(axis=0), values.std(axis=0)
-            band = np.clip([mean - spread, mean + spread], values.min(), values.max())
-            drawn.append((name, _COLOURS[number % len(_COLOURS)], steps, mean, band))
+            low, high = np.clip([mean - spread, mean + spread], values.min(), values.max())
+            drawn.append(Series(name, steps, mean, low, high))
     best = max(g.details[0]["optimum"] for _, g in groups) if measure == "extrinsic" else None
-    heights = np.concatenate([[1.0 if best is None else best], *(d[4].ravel() for d in drawn)])
-    x = _Axis("environment steps", 0, max((d[2][-1] for d in drawn), default=1), 50, 385)
-    y = _Axis(label, min(heights.min(), 0), heights.max(), 190, 10)
-
-    def points(steps: Floats, values: Floats) -> str:
-        return " ".join(f"{a:g},{b:g}" for a, b in zip(x.at(steps), y.at(values), strict=True))
-
-    series = [
-        (name, colour, points(s, mean), f"{points(s, band[0])} {points(s[::-1], band[1][::-1])}")
-        for name, colour, s, mean, band in drawn
-    ]
-    return macros().lines(series, x, y, None if best is None else y.at(best))
+    shown = (0, 1) if best is None else (0,)
+    return draw_lines(drawn, "environment steps", label, including=shown, best=best)
 
 
 def draw_convergence(groups: Named) -> Markup:
@@ -83,7 +44,7 @@ def draw_convergence(groups: Named) -> Markup:
     rows = [
         (
             name,
-            _COLOURS[number % len(_COLOURS)],
+            COLOURS[number % len(COLOURS)],
             group.episodes / most if group.episodes < math.inf else 0,
             [(episodes / most, converged) for episodes, converged in runs],
             f"{short(group.episodes)}, " * (group.episodes < math.inf)

@@ -71,18 +71,14 @@ class OpenWorld:
     @cached_property
     def stored(self) -> StoredWorld:
         """The world as the store has it, once it is up to date."""
+        if self._by_name and not self._by_name.has_graph:
+            raise ToolscapeError(f"World {self.name!r} was only played, and has no state graph.")
         if self._by_name:
             return self._by_name
         assert self.source
-        wanted = StoredWorld(
-            name=self.name,
-            source=self.source.origin or FROM_PYTHON,
-            options=sources.to_json(self.source.options),
-            fingerprint=self.source.digest(self.scope),
-            seed=self.source.seed,
-        )
+        wanted = self._wanted
         if old := self.store.world(self.name):
-            if old.is_same_as(wanted) and not self._replace:
+            if old.has_graph and old.is_same_as(wanted) and not self._replace:
                 return old
             old.check_replaceable_by(wanted, self._replace)
         self.store.backend.release()
@@ -92,10 +88,19 @@ class OpenWorld:
             log.info("Storing %s transitions.", f"{graph.n_transitions:,}")
         stored = self.store.save_world(graph, wanted, may_replace=self._replace)
         self._built = graph
-        log.info(
-            "%s %s: %s states.", "Rebuilt" if old else "Stored", self.name, f"{graph.n_states:,}"
-        )
+        done = "Rebuilt" if old and old.has_graph else "Stored"
+        log.info("%s %s: %s states.", done, self.name, f"{graph.n_states:,}")
         return stored
+
+    @cached_property
+    def named(self) -> StoredWorld:
+        """The World node that runs and episodes belong to. No graph is built for it."""
+        old = self._by_name or self.store.world(self.name) or self.store.name_world(self._wanted)
+        if not self._by_name and not old.is_same_as(self._wanted):
+            old.check_replaceable_by(self._wanted, self._replace)
+            if old.has_graph:
+                return self.stored
+        return old
 
     @cached_property
     def graph(self) -> StateGraph:
@@ -108,6 +113,17 @@ class OpenWorld:
             return stored
         raise sources.unknown_world(self.name, self.store.sizes(), "stored world")
 
+    @cached_property
+    def _wanted(self) -> StoredWorld:
+        assert self.source
+        return StoredWorld(
+            name=self.name,
+            source=self.source.origin or FROM_PYTHON,
+            options=sources.to_json(self.source.options),
+            fingerprint=self.source.digest(self.scope),
+            seed=self.source.seed,
+        )
+
     def _look_up(self, text: str) -> None:
         """Take `text` as a stored name, unless it names the very source of that world."""
         stored = self.store.world(text)
@@ -117,7 +133,8 @@ class OpenWorld:
             return
         if self.source and (self.source.origin == stored.source or Path(text).is_file()):
             return
-        if not self._replace and self._name in (None, text):
+        is_whole = stored.has_graph or stored.source == FROM_PYTHON
+        if is_whole and not self._replace and self._name in (None, text):
             self._by_name = stored
             path = Path(stored.source)
             if (

@@ -5,9 +5,10 @@ import math
 
 from markupsafe import Markup
 
-from toolscape.charts import draw_convergence, draw_curves, draw_grid, short
+from toolscape.charts import draw_convergence, draw_curves, draw_grid
 from toolscape.drawing import Painter, templates
 from toolscape.opening import OpenWorld
+from toolscape.plots import short
 from toolscape.run_pictures import best_details, draw_visits, replay
 from toolscape.runs import FAILED, Group, best_of_each, grouped, version_of
 from toolscape.slices import Slicer

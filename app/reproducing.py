@@ -11,12 +11,13 @@ from importlib.metadata import version
 from typing import Any
 
 from toolscape.agents.learner import ALGORITHMS
+from toolscape.blocks import Job
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.kg.store import Location
 from toolscape.opening import log
 from toolscape.rows import Rows
 from toolscape.thesis import AS_PUBLISHED, ITEMS
-from toolscape.thesis_parts import SIZES, Job, Learning, Part
+from toolscape.thesis_parts import SIZES, Learning, Part
 from toolscape.training_setup import make_folder
 
 

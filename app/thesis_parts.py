@@ -5,32 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
-from toolscape import charts
+from toolscape import charts, plots
+from toolscape.blocks import Job
 from toolscape.comparing import analyze
 from toolscape.drawing import Painter
 from toolscape.empowerment.measures import empowerment_bounds, measure_latency
 from toolscape.empowerment.paths import distances
-from toolscape.kg.store import Location, Store
+from toolscape.kg.store import Store
 from toolscape.managing import load_graph
 from toolscape.rows import Rows
 from toolscape.runs import Group, best_of_each, grouped
 from toolscape.slices import Slicer
 
 SIZES = {"quick": {"seeds": 2, "steps": 200_000}, "full": {"seeds": 10, "steps": 1_000_000}}
-
-
-@dataclass(frozen=True)
-class Job:
-    size: str
-    store: Location
-    checkpoints: Path
-    workers: int | None
 
 
 class Made(NamedTuple):
@@ -40,7 +32,7 @@ class Made(NamedTuple):
 
 
 def _sheet(painter: Painter, panels: Sequence[tuple[str, Markup]]) -> Markup:
-    return charts.macros().sheet(painter.definitions(), panels, min(len(panels), 4))
+    return plots.macros().sheet(painter.definitions(), panels, min(len(panels), 4))
 
 
 @dataclass(frozen=True)
@@ -169,7 +161,7 @@ class Learning:
             told = [(g.label, g) for row in by_horizon.values() for g in best_of_each(row)]
         summary = "; ".join(
             f"{name}: {group.n_converged}/{len(group.runs)} converged"
-            + f", median {charts.short(group.episodes)} episodes, {charts.short(group.steps)} steps"
+            + f", median {plots.short(group.episodes)} episodes, {plots.short(group.steps)} steps"
             * (group.steps < math.inf)
             for name, group in told
         )

@@ -19,6 +19,7 @@ from toolscape.graph_builder import builders
 from toolscape.graph_builder.built_in import BUILT_IN
 from toolscape.graph_builder.options import read_value
 from toolscape.graph_builder.scope import MAX_STATES, Scope
+from toolscape.graph_builder.suites import SUITES
 
 if TYPE_CHECKING:
     import gymnasium
@@ -79,6 +80,10 @@ def find_source(world: World, options: Mapping[str, Any], seed: int | None) -> S
         if any(map(callable, options.values())):  # a function's name says nothing of its code
             return Source(text, text, options, seed, *_built_and_digest(build))
         return Source(text, text, options, seed, build, lambda _: "")
+    if text in SUITES:
+        return Source(
+            text, BUILT_IN_PREFIX + text, options, seed, partial(_no_graph, text), lambda _: ""
+        )
     path = BUILT_IN.get(text, Path(text).expanduser())
     if path.suffix.lower() not in builders.SUFFIXES:
         return None
@@ -120,6 +125,13 @@ def file_digest(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise ToolscapeError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _no_graph(name: str, _: Scope) -> StateGraph:
+    raise ToolscapeError(
+        f"{name} draws a new scene for each episode, so it has no state graph. "
+        f"Play it with: toolscape memory record {name}"
+    )
 
 
 def _write_value(value: Any) -> str:

@@ -101,6 +101,11 @@ class StoredWorld:
         return json.loads(self.description)
 
     @property
+    def has_graph(self) -> bool:
+        """False for a world that was only played, and has runs or episodes but no states."""
+        return self.states > 0
+
+    @property
     def end_id(self) -> int:
         return self.first_id + IDS_PER_WORLD
 

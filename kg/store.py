@@ -76,10 +76,18 @@ class Store:
         """
         with self.backend.change(world.name) as change:
             if old := self.world(world.name):
-                if old.is_same_as(world) and not may_replace and findings is NONE:
+                if old.has_graph and old.is_same_as(world) and not may_replace and findings is NONE:
                     return old  # another process has just built it
                 old.check_replaceable_by(world, may_replace)
             return self._write_world(change, old, graph, world, findings)
+
+    def name_world(self, world: StoredWorld) -> StoredWorld:
+        """Store a world without a graph, unless one of its name is there. Return the one stored."""
+        with self.backend.change(world.name) as change:
+            if old := self.world(world.name):
+                return old
+            change.create_nodes("World", [_world_row(world)])
+            return world
 
     def grow_world(self, name: str, grow: Callable[[StateGraph | None], StateGraph]) -> StoredWorld:
         """Replace a recorded world by `grow` of it, with no other change in between."""
@@ -92,7 +100,7 @@ class Store:
 
     def delete_world(self, name: str) -> None:
         with self.backend.change(name) as change:
-            change.replace_states(self.world(name), None, None)
+            change.replace_states(_with_graph(self.world(name)), None, None)
             self._records(change, name).delete(schema.NODES)
 
     def load_graph(self, world: StoredWorld) -> StateGraph:
@@ -194,10 +202,11 @@ class Store:
         states = graph_tables.state_rows(graph, world.name, world.first_id)
         for name, column in columns.items():
             states = states.append_column(name, column)
-        change.replace_states(old, states, graph_tables.transition_rows(graph, world.first_id))
+        transitions = graph_tables.transition_rows(graph, world.first_id)
+        change.replace_states(_with_graph(old), states, transitions)
         records, entities = self._records(change, world.name), world.about["entities"]
         records.delete(schema.NODES.keys() - {"Run"})
-        change.create_nodes("World", [asdict(world) | {"key": node_key("World", world.name)}])
+        change.create_nodes("World", [_world_row(world)])
         change.create_nodes("Landscape", landscapes)
         records.add_named([*graph.tools, BODY], graph.objects, entities)
         records.put_results(findings.results, entities)
@@ -241,6 +250,14 @@ class Store:
             f"RETURN {wanted} ORDER BY n.key",
             value=value,
         )
+
+
+def _world_row(world: StoredWorld) -> Row:
+    return asdict(world) | {"key": node_key("World", world.name)}
+
+
+def _with_graph(world: StoredWorld | None) -> StoredWorld | None:
+    return world if world and world.has_graph else None
 
 
 def locate(location: Location) -> str:

@@ -70,7 +70,7 @@ def perceive(tasks: Tasks) -> Perception:
     if tasks.coordinates:
         from toolscape.agents.perception_physics import PhysicsPerception
 
-        return PhysicsPerception(tasks)
+        return PhysicsPerception()
     from toolscape.agents.perception_minigrid import MiniGridPerception
 
     return MiniGridPerception(tasks)

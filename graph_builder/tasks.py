@@ -75,8 +75,9 @@ class Tasks(ABC):
     def solve(self, task: int, seed: int, rng: np.random.Generator) -> Plan | None:
         """Search briefly for a plan that wins at its last step. It need not be the shortest."""
 
-    def draw_seed(self, rng: np.random.Generator, held_out: bool) -> int:
-        return 2 * int(rng.random() * self.scenes) + held_out
+    @classmethod
+    def draw_seed(cls, rng: np.random.Generator, held_out: bool) -> int:
+        return 2 * int(rng.random() * cls.scenes) + held_out
 
     def random_plan(self, steps: int, rng: np.random.Generator) -> Plan:
         positions = rng.uniform(-1, 1, (steps, self.coordinates))

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from toolscape.kg.schema import StoredWorld
 
 Row = dict[str, Any]
+Picked = Mapping[str, Sequence[Any]]
+"""The nodes in which each of these properties has one of its values."""
 
 
 class Change(Protocol):
@@ -20,6 +22,9 @@ class Change(Protocol):
     def run(self, query: str, **parameters: Any) -> list[Row]: ...
 
     def create_nodes(self, label: str, rows: Sequence[Row]) -> None: ...
+
+    def delete_nodes(self, picked: Mapping[str, Picked]) -> None:
+        """Delete by label, with all relations. Call it before creating nodes that they may join."""
 
     def new_first_id(self) -> int: ...
 
@@ -31,6 +36,21 @@ class Change(Protocol):
     def set_state_values(self, values: pa.Table) -> None:
         """Set the other columns on the states whose ids the `id` column gives."""
 
+    def add_subgraph(self, nodes: Mapping[str, pa.Table], links: Mapping[str, pa.Table]) -> None:
+        """Create memory nodes by label, and links by type.
+
+        A link's `source` and `target` are rows of `nodes`, or the ids of stored Concepts.
+        """
+
+    def update_nodes(self, label: str, key: str, rows: pa.Table) -> None:
+        """Set the other columns on the nodes that the `key` column picks."""
+
+    def lock_concepts(self) -> None:
+        """Wait for any other change to the Concepts, which all worlds share."""
+
+    def delete_episodes(self, world: str, concepts: Sequence[int]) -> None:
+        """Delete these Concepts, and a world's encoder, recalls and episodes, each one whole."""
+
 
 class Backend(Protocol):
     location: str
@@ -39,7 +59,18 @@ class Backend(Protocol):
     ours: str
     """Any label, with its colon, that tells our nodes from the user's own."""
 
+    @property
+    def calls(self) -> int:
+        """The number of statements sent so far."""
+
+    @property
+    def has_memory(self) -> bool:
+        """False where the memory's tables are missing, so that naming them is an error."""
+
     def read(self, query: str, **parameters: Any) -> list[Row]: ...
+
+    def gather(self, match: str, wanted: Mapping[str, str], **parameters: Any) -> pa.Table:
+        """Return many rows quickly, in any order. `wanted` gives each column's expression."""
 
     def query(
         self, text: str, parameters: Mapping[str, Any], write: bool
@@ -60,7 +91,7 @@ class Backend(Protocol):
         """Return the ids of the states at most `steps` from any of `ids`, themselves included."""
 
     def change(self, world: str) -> AbstractContextManager[Change]:
-        """Begin a change, once no other process is changing this world."""
+        """Begin a change, once no other process is changing this world. It upgrades the format."""
 
     def release(self) -> None:
         """Let other processes write while this one computes."""

@@ -11,8 +11,8 @@ from neo4j.graph import Entity, Path
 from toolscape.empowerment.progress import in_threads, spans_of
 from toolscape.kg import schema
 from toolscape.kg.backend import Row
-from toolscape.kg.bolt_change import OURS, STAGED, BoltChange, create_schema
-from toolscape.kg.bolt_client import Client
+from toolscape.kg.bolt_change import BoltChange, create_schema
+from toolscape.kg.bolt_client import OURS, STAGED, Client
 from toolscape.kg.graph_tables import ARROW_TYPES
 from toolscape.kg.schema import StoredWorld, check_format, quoted
 
@@ -25,6 +25,7 @@ _FILLED = {schema.TEXT: "coalesce({}, '')", schema.REAL: "coalesce({}, 0.0 / 0.0
 class BoltBackend:
     dialect = "neo4j"
     ours = OURS
+    has_memory = True
 
     def __init__(self, uri: str) -> None:
         self._client = Client(uri)
@@ -36,10 +37,19 @@ class BoltBackend:
         except BaseException:
             self.close()
             raise
-        self._has_schema = bool(found)
+        self._has_schema = found == [{"format": schema.FORMAT_VERSION}]
+
+    @property
+    def calls(self) -> int:
+        return self._client.calls
 
     def read(self, query: str, **parameters: Any) -> list[Row]:
         return self._client.read(query, **parameters)
+
+    def gather(self, match: str, wanted: Mapping[str, str], **parameters: Any) -> pa.Table:
+        query = f"{match} RETURN collect([{', '.join(wanted.values())}]) AS rows"
+        rows = self.read(query, **parameters)[0]["rows"]
+        return pa.table({name: [row[place] for row in rows] for place, name in enumerate(wanted)})
 
     def query(
         self, text: str, parameters: Mapping[str, Any], write: bool

@@ -8,7 +8,7 @@ marks each block of hidden states until they are deleted, by this change or by t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise, zip_longest
 from typing import Any
@@ -16,28 +16,28 @@ from typing import Any
 import neo4j
 import numpy as np
 import pyarrow as pa
-from neo4j.exceptions import ClientError
+from neo4j.exceptions import OURS, STAGED, ClientError
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import in_threads, spans_of
-from toolscape.kg.backend import Row
+from toolscape.kg import bolt_memory
+from toolscape.kg.backend import Picked, Row
 from toolscape.kg.bolt_client import Client
 from toolscape.kg.schema import FORMAT_VERSION, IDS_PER_WORLD, StoredWorld, node_key, quoted
-
-# Constraints and deletions go by labels of our own, so they never touch the user's nodes.
-OURS, STAGED = ":Toolscape", ":ToolscapeState"
 
 _STATES_PER_BATCH = 10_000
 _TRANSITIONS_PER_BATCH = 25_000
 
 
 def create_schema(client: Client) -> None:
+    """Make a database a store, or upgrade one. The format is set last, and all can be repeated."""
     for statement in (
         "CONSTRAINT toolscape_store IF NOT EXISTS FOR (n:ToolscapeStore) REQUIRE n.key IS UNIQUE",
         f"CONSTRAINT toolscape_key IF NOT EXISTS FOR (n{OURS}) REQUIRE n.key IS UNIQUE",
         f"CONSTRAINT toolscape_state_id IF NOT EXISTS FOR (s{STAGED}) REQUIRE s.id IS UNIQUE",
         "INDEX toolscape_state_world IF NOT EXISTS FOR (s:State) ON (s.world)",
         "INDEX toolscape_state_name IF NOT EXISTS FOR (s:State) ON (s.world, s.name)",
+        *bolt_memory.INDEXES,
     ):
         with client.session(write=True) as session:
             try:
@@ -47,7 +47,8 @@ def create_schema(client: Client) -> None:
                 if not str(error.code).endswith("AlreadyExists"):
                     raise
     client.write(
-        "MERGE (m:ToolscapeStore {key: 'store'}) ON CREATE SET m.format = $format, m.blocks = 0",
+        "MERGE (m:ToolscapeStore {key: 'store'}) ON CREATE SET m.format = $format, m.blocks = 0 "
+        "WITH m WHERE m.format < $format SET m.format = $format",
         format=FORMAT_VERSION,
     )
 
@@ -60,27 +61,33 @@ class BoltChange:
     def __init__(self, client: Client, world: str, transaction: neo4j.Transaction) -> None:
         self._client, self._world, self._transaction = client, world, transaction
         self._left_states = False
+        self._locks: list[str] = []
 
     @classmethod
     @contextmanager
     def begin(cls, client: Client, world: str) -> Iterator[BoltChange]:
         with client.session(write=True) as session, session.begin_transaction() as transaction:
             change = cls(client, world, transaction)
-            lock = node_key("Lock", world)
-            change.run(f"MERGE (n{OURS} {{key: $key}})", key=lock)
+            change._lock(node_key("Lock", world))
             change._delete_leftovers()
             yield change
-            change.run(f"MATCH (n{OURS} {{key: $key}}) DELETE n", key=lock)
+            change.run(f"MATCH (n{OURS}) WHERE n.key IN $keys DELETE n", keys=change._locks)
         if change._left_states:
             with cls.begin(client, world):
                 pass
 
     def run(self, query: str, **parameters: Any) -> list[Row]:
+        self._client.calls += 1
         return [dict(record) for record in self._transaction.run(query, parameters)]
 
     def create_nodes(self, label: str, rows: Sequence[Row]) -> None:
         if rows:
             self.run(f"UNWIND $rows AS row CREATE (n:{label}{OURS}) SET n = row", rows=list(rows))
+
+    def delete_nodes(self, picked: Mapping[str, Picked]) -> None:
+        for label, values in picked.items():
+            test = " AND ".join(f"n.{quoted(name)} IN ${name}" for name in values)
+            self.run(f"MATCH (n:{label}{OURS}) WHERE {test} DETACH DELETE n", **values)
 
     def new_first_id(self) -> int:
         query = "MATCH (m:ToolscapeStore) SET m.blocks = m.blocks + 1 RETURN m.blocks AS blocks"
@@ -120,6 +127,27 @@ class BoltChange:
             self._client.write(query, low=low, high=low + end - begin, **rows.to_pydict())
 
         _in_batches(write, spans_of(len(values), _STATES_PER_BATCH), "Storing values")
+
+    def add_subgraph(self, nodes: Mapping[str, pa.Table], links: Mapping[str, pa.Table]) -> None:
+        query, parameters = bolt_memory.creation(nodes, links)
+        self.run(query, **parameters)
+
+    def update_nodes(self, label: str, key: str, rows: pa.Table) -> None:
+        for begin, end in spans_of(len(rows), _STATES_PER_BATCH):
+            query, parameters = bolt_memory.update(label, key, rows[begin:end])
+            self.run(query, **parameters)
+
+    def lock_concepts(self) -> None:
+        self._lock(node_key("Lock"))
+
+    def delete_episodes(self, world: str, concepts: Sequence[int]) -> None:
+        bolt_memory.delete_episodes(self._client, world)
+        self.delete_nodes({"Encoder": {"world": [world]}, "Concept": {"id": concepts}})
+
+    def _lock(self, key: str) -> None:
+        if key not in self._locks:
+            self.run(f"MERGE (n{OURS} {{key: $key}})", key=key)
+            self._locks.append(key)
 
     def _load_states(self, states: pa.Table) -> pa.Array:
         """Create the states, and return their element ids, which are quicker than any index."""

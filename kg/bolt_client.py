@@ -14,6 +14,9 @@ from toolscape.empowerment.errors import ToolscapeError
 from toolscape.kg.backend import Row
 from toolscape.kg.server import local_password
 
+# Constraints and deletions go by labels of our own, so they never touch the user's nodes.
+OURS, STAGED = ":Toolscape", ":ToolscapeState"
+
 _SCHEMES = ("bolt", "neo4j")
 _CONNECT_SECONDS = 4
 _RETRY_SECONDS = 15
@@ -33,6 +36,7 @@ class Client:
         password = os.environ.get("NEO4J_PASSWORD") or local_password(uri)
         self._username = os.environ.get("NEO4J_USERNAME") or "neo4j"
         self._has_password = bool(password)
+        self.calls = 0
         try:
             address = urlsplit(uri)
             if not (address.scheme.startswith(_SCHEMES) and address.hostname and address.port != 0):
@@ -53,6 +57,7 @@ class Client:
 
     @contextmanager
     def session(self, *, write: bool) -> Iterator[neo4j.Session]:
+        self.calls += 1
         try:
             with self._driver.session(
                 database=os.environ.get("NEO4J_DATABASE"),

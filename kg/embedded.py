@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolscape.cypher.library import MOST_STEPS
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.kg import schema
-from toolscape.kg.backend import Row
+from toolscape.kg.backend import Picked, Row
 from toolscape.kg.embedded_cypher import adapt, plain
 from toolscape.kg.embedded_file import DatabaseFile
+from toolscape.kg.embedded_rewrite import Rewrite
+from toolscape.kg.embedded_tables import memory_tables
 from toolscape.kg.graph_tables import ARROW_TYPES
 from toolscape.kg.schema import StoredWorld, quoted
 
-# Deleting a state costs about this many times as much as writing it again.
-_DELETE_COST = 6
-_SMALL_WORLD = 2_000
 # IN tries each member on each state in range. Past this many tries, a join is quicker.
 _MOST_TRIES = 100_000_000
 _MOST_SEARCHES = 32
+_NO_MEMORY_TABLE = re.compile(rf"Table ({'|'.join(memory_tables())}) does not exist", re.IGNORECASE)
 _NEVER_NULL = ("id", "action")
 _STATES = "MATCH (s:State) WHERE {} RETURN "
 _TRANSITIONS = (
@@ -38,21 +40,36 @@ class EmbeddedBackend:
 
     def __init__(self, folder: Path) -> None:
         self.location = str(folder)
-        self._file = DatabaseFile(folder, _tables() + _graph_tables(schema.STATE))
+        self._file = DatabaseFile(folder)
+
+    @property
+    def calls(self) -> int:
+        return self._file.calls
+
+    @property
+    def has_memory(self) -> bool:
+        return self._file.has_memory
 
     def read(self, query: str, **parameters: Any) -> list[Row]:
         return self._file.execute(query, parameters).rows_as_dict().get_all()
 
     run = read
 
+    def gather(self, match: str, wanted: Mapping[str, str], **parameters: Any) -> pa.Table:
+        return self._file.execute(f"{match} RETURN {_aliased(wanted)}", parameters).get_as_arrow(0)
+
     def query(
         self, text: str, parameters: Mapping[str, Any], write: bool
     ) -> tuple[list[str], list[list[Any]]]:
-        text, used = adapt(text, parameters)
+        adapted, used = adapt(text, parameters)
         self._file.open(write=write)
+        self._file.calls += 1
         try:
-            result = self._file.connection.execute(text, used)
+            result = self._file.connection.execute(adapted, used)
         except RuntimeError as error:
+            if not self.has_memory and _NO_MEMORY_TABLE.search(str(error)):
+                self._file.open_upgraded_copy()
+                return self.query(text, parameters, write)
             hint = " Queries only read, unless --write is given." * ("read-only" in str(error))
             raise ToolscapeError(f"The query failed. {error}{hint}") from None
         result = result[-1] if isinstance(result, list) else result
@@ -105,61 +122,61 @@ class EmbeddedBackend:
         self, old: StoredWorld | None, states: pa.Table | None, transitions: pa.Table | None
     ) -> None:
         if old is not None:
-            self._delete_states(old)
+            Rewrite(self._file.execute, {"State": _within(old, "{n}")}, {}).run()
         if states is not None and transitions is not None:
             self._add_state_columns(states)
-            self._copy_in(states, transitions)
+            self._copy("State", states)
+            self._copy("TRANSITION", transitions, n_keys=2)
 
     def set_state_values(self, values: pa.Table) -> None:
         self._add_state_columns(values)
-        names = [name for name in values.column_names if name != "id"]
+        self.update_nodes("State", "id", values)
+
+    def update_nodes(self, label: str, key: str, rows: pa.Table) -> None:
+        names = [name for name in rows.column_names if name != key]
         self.run(
-            "LOAD FROM $rows MATCH (s:State {id: state}) SET "
+            f"LOAD FROM $rows MATCH (s:{label} {{{key}: picked}}) SET "
             + ", ".join(f"s.{quoted(name)} = {quoted(name)}" for name in names),
-            rows=values.rename_columns({"id": "state"}),
+            rows=rows.rename_columns({key: "picked"}),
         )
 
-    def _delete_states(self, world: StoredWorld) -> None:
-        where = _within(world)
-        others = self.run("MATCH (s:State) RETURN count(*) AS n")[0]["n"] - world.states
-        if (
-            world.states < _SMALL_WORLD
-            or _DELETE_COST * world.states < others
-            or self._is_extended()
-        ):
-            self.run(f"MATCH (s:State) WHERE {where} DETACH DELETE s")
-            return
-        columns = self._columns("State")
-        states = self._table(_STATES, "s", columns, f"NOT ({where})")
-        transitions = self._table(_TRANSITIONS, "t", schema.TRANSITION, f"NOT ({where})")
-        for statement in ("DROP TABLE TRANSITION", "DROP TABLE State", *_graph_tables(columns)):
-            self.run(statement)
-        self._copy_in(states, transitions)
+    def add_subgraph(self, nodes: Mapping[str, pa.Table], links: Mapping[str, pa.Table]) -> None:
+        first = {label: self.new_first_id() for label in nodes if label != "Concept"}
+        for label, rows in nodes.items():
+            ids = np.arange(len(rows)) + first.get(label, 0)
+            self._copy(label, rows.append_column("id", [ids]) if label in first else rows)
+        for name, rows in links.items():
+            for end, label in enumerate(schema.MEMORY_LINKS[name][:2]):
+                rows = rows.set_column(end, rows.field(end), pc.add(rows[end], first.get(label, 0)))
+            self._copy(name, rows, n_keys=2)
 
-    def _is_extended(self) -> bool:
-        """Whether the user has added tables or columns that writing State again would lose."""
-        tables = {row["name"] for row in self.run("CALL show_tables() RETURN name")}
-        ours = {"State", "TRANSITION", "ToolscapeStore", *schema.NODES, *schema.RELATIONS}
-        ours |= schema.RUN_LINKS.keys()
-        return (
-            tables != ours
-            or self._columns("TRANSITION") != schema.TRANSITION
-            or not set(self._columns("State").values()) <= set(ARROW_TYPES)
-            or not all(map(schema.is_property_name, self._columns("State")))
-        )
+    def lock_concepts(self) -> None:
+        """A change holds the whole file already. This is where one learns that it has no memory."""
+        self._file.check_upgradable()
 
-    def _copy_in(self, states: pa.Table, transitions: pa.Table) -> None:
-        for name, rows, n_keys in (("State", states, 0), ("TRANSITION", transitions, 2)):
-            if len(rows):
-                columns = ", ".join(map(quoted, rows.column_names[n_keys:]))
-                self.run(f"COPY {name}({columns}) FROM $rows", rows=rows)
+    def delete_nodes(self, picked: Mapping[str, Picked]) -> None:
+        tests, parameters = {}, {}
+        for label, values in picked.items():
+            given = {f"{label}_{name}_": list(among) for name, among in values.items()}
+            test = " AND ".join(f"{{n}}.{quoted(name)} IN ${label}_{name}_" for name in values)
+            found = f"MATCH (n:{label}) WHERE {test.format(n='n')} RETURN 1 LIMIT 1"
+            if all(given.values()) and self.run(found, **given):
+                tests[label] = test
+                parameters |= given
+        if tests:
+            Rewrite(self._file.execute, tests, parameters).run()
 
-    def _columns(self, table: str) -> dict[str, str]:
-        rows = self.run(f"CALL table_info('{table}') RETURN name, type")
-        return {row["name"]: row["type"] for row in rows}
+    def delete_episodes(self, world: str, concepts: Sequence[int]) -> None:
+        picked: dict[str, Picked] = {label: {"world": [world]} for label in schema.MEMORY_NODES}
+        self.delete_nodes(picked | {"Concept": {"id": concepts}})
+
+    def _copy(self, table: str, rows: pa.Table, n_keys: int = 0) -> None:
+        if len(rows):
+            columns = ", ".join(map(quoted, rows.column_names[n_keys:]))
+            self.run(f"COPY {table}({columns}) FROM $rows", rows=rows)
 
     def _add_state_columns(self, rows: pa.Table) -> None:
-        present = self._columns("State")
+        present = {row["name"] for row in self.run("CALL table_info('State') RETURN name")}
         type_names = {arrow: name for name, arrow in ARROW_TYPES.items()}
         for column in rows.schema:
             if column.name not in present:
@@ -187,8 +204,8 @@ class EmbeddedBackend:
         return pa.table(found)
 
 
-def _within(world: StoredWorld) -> str:
-    return f"s.id >= {world.first_id:d} AND s.id < {world.end_id:d}"
+def _within(world: StoredWorld, state: str = "s") -> str:
+    return f"{state}.id >= {world.first_id:d} AND {state}.id < {world.end_id:d}"
 
 
 def _among(ids: Sequence[int]) -> str:
@@ -197,28 +214,3 @@ def _among(ids: Sequence[int]) -> str:
 
 def _aliased(values: Mapping[str, str]) -> str:
     return ", ".join(f"{value} AS {quoted(name)}" for name, value in values.items())
-
-
-def _declare(columns: Mapping[str, str]) -> str:
-    return ", ".join(f"{quoted(name)} {kind}" for name, kind in columns.items())
-
-
-def _tables() -> list[str]:
-    return [
-        *(
-            f"CREATE NODE TABLE {label}(key STRING PRIMARY KEY, {_declare(columns)})"
-            for label, columns in schema.NODES.items()
-        ),
-        *(
-            f"CREATE REL TABLE {name}(FROM Tool TO Object, {_declare(columns)})"
-            for name, columns in schema.RELATIONS.items()
-        ),
-        *(f"CREATE REL TABLE {name}(FROM Run TO {end})" for name, end in schema.RUN_LINKS.items()),
-    ]
-
-
-def _graph_tables(state_columns: Mapping[str, str]) -> list[str]:
-    return [
-        f"CREATE NODE TABLE State({_declare(state_columns)}, PRIMARY KEY (id))",
-        f"CREATE REL TABLE TRANSITION(FROM State TO State, {_declare(schema.TRANSITION)})",
-    ]

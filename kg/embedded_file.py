@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -14,7 +16,9 @@ import pyarrow as pa
 
 from toolscape.cypher.library import MOST_STEPS
 from toolscape.empowerment.errors import InUseError, ToolscapeError
-from toolscape.kg.schema import FORMAT_VERSION, check_format
+from toolscape.kg import embedded_tables
+from toolscape.kg.embedded_rewrite import mend
+from toolscape.kg.schema import FORMAT_VERSION, NODES, check_format
 
 WAIT_SECONDS = 10
 _FILE = "graph.lbug"
@@ -27,13 +31,20 @@ _ROWS_PER_CHUNK = 1 << 16
 class DatabaseFile:
     """Opens for reading on first use, and again for writing when a change begins."""
 
-    def __init__(self, folder: Path, tables: list[str]) -> None:
+    def __init__(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
             raise ToolscapeError(f"A store is a folder or a bolt:// URI, but {folder} is a file.")
-        self._folder, self._tables = folder, tables
+        self._folder = folder
         self._held = ExitStack()
         self._writing: bool | None = None
+        self._format = FORMAT_VERSION
         self.connection: Any = None
+        self.calls = 0
+
+    @property
+    def has_memory(self) -> bool:
+        with self._in_use():
+            return self._format == FORMAT_VERSION
 
     def open(self, *, write: bool) -> None:
         if self._writing == write:
@@ -43,7 +54,8 @@ class DatabaseFile:
             if not write and not (self._folder / _FILE).exists():
                 # Reading a store that is not there leaves no trace.
                 self.connection = self._held.enter_context(_connect(None, write=True))
-                _create_tables(self.connection, self._tables)
+                _create_tables(self.connection)
+                self._format = FORMAT_VERSION
                 self.connection.execute("BEGIN TRANSACTION READ ONLY")
             else:
                 self._open_file(write)
@@ -53,10 +65,12 @@ class DatabaseFile:
         self._writing = write
 
     def execute(self, query: str, parameters: Mapping[str, Any]) -> Any:
+        self.calls += 1
         with self._in_use():
             return self.connection.execute(query, dict(parameters))
 
     def read_table(self, query: str) -> pa.Table:
+        self.calls += 1
         with self._in_use():
             return self.connection.query_as_arrow(query, _ROWS_PER_CHUNK).get_as_arrow()
 
@@ -74,6 +88,26 @@ class DatabaseFile:
         finally:
             self.close()
 
+    def check_upgradable(self) -> None:
+        if not self.has_memory and (taken := embedded_tables.taken(self.connection)):
+            raise ToolscapeError(
+                f"The store in {self._folder} has a table of your own named {taken[0]}, and "
+                "episodes need that name. Use another store, or rename yours with: toolscape "
+                f'query --write "ALTER TABLE {taken[0]} RENAME TO My{taken[0]}"'
+            )
+
+    def open_upgraded_copy(self) -> None:
+        """Read on from a passing copy of a store of format 1, since reading never changes one."""
+        self.check_upgradable()
+        with self._in_use():
+            folder = Path(self._held.enter_context(tempfile.TemporaryDirectory()))
+            for path in self._folder.glob(f"{_FILE}*"):
+                shutil.copyfile(path, folder / path.name)
+            self.connection = self._held.enter_context(_connect(folder / _FILE, write=True))
+            _upgrade(self.connection)
+            self.connection.execute("BEGIN TRANSACTION READ ONLY")
+        self._format = FORMAT_VERSION
+
     def close(self) -> None:
         self._writing = None
         self._held.close()
@@ -84,7 +118,7 @@ class DatabaseFile:
             self.open(write=False)
         try:
             yield
-        except RuntimeError as error:
+        except (OSError, RuntimeError) as error:
             raise ToolscapeError(f"The store in {self._folder} failed: {error}") from error
 
     def _open_file(self, write: bool) -> None:
@@ -98,6 +132,10 @@ class DatabaseFile:
                 self._create_file()
             self.connection = self._held.enter_context(_connect(self._folder / _FILE, write))
             found = self.connection.execute("MATCH (m:ToolscapeStore) RETURN m.format").get_all()
+            self._format = found[0][0]
+            if write and self._format == 1 and not embedded_tables.taken(self.connection):
+                _upgrade(self.connection)
+                self._format = FORMAT_VERSION
         except filelock.Timeout:
             raise InUseError(
                 f"The store in {self._folder} is in use by another process. Try again when that "
@@ -105,13 +143,13 @@ class DatabaseFile:
             ) from None
         except (OSError, RuntimeError) as error:
             raise ToolscapeError(f"Cannot open the store in {self._folder}: {error}") from None
-        check_format(str(self._folder), found[0][0])
+        check_format(str(self._folder), self._format)
 
     def _create_file(self) -> None:
         for leftover in self._folder.glob("new.lbug*"):
             leftover.unlink()
         with _connect(self._folder / "new.lbug", write=True) as connection:
-            _create_tables(connection, self._tables)
+            _create_tables(connection)
         (self._folder / "new.lbug").rename(self._folder / _FILE)
 
 
@@ -128,12 +166,24 @@ def _connect(path: Path | None, write: bool) -> Iterator[ladybug.Connection]:
         yield connection
 
 
-def _create_tables(connection: ladybug.Connection, tables: list[str]) -> None:
+def _create_tables(connection: ladybug.Connection) -> None:
     for statement in (
         "BEGIN TRANSACTION",
-        *tables,
+        *embedded_tables.first_tables(),
+        *embedded_tables.memory_tables().values(),
         "CREATE NODE TABLE ToolscapeStore(key STRING PRIMARY KEY, format INT64, blocks INT64)",
         f"CREATE (:ToolscapeStore {{key: 'store', format: {FORMAT_VERSION}, blocks: 0}})",
+        "COMMIT",
+    ):
+        connection.execute(statement)
+
+
+def _upgrade(connection: ladybug.Connection) -> None:
+    connection.execute("BEGIN TRANSACTION")
+    mend(connection.execute, ["State", *NODES])
+    for statement in (
+        *embedded_tables.memory_tables().values(),
+        f"MATCH (m:ToolscapeStore) SET m.format = {FORMAT_VERSION}",
         "COMMIT",
     ):
         connection.execute(statement)

@@ -8,33 +8,66 @@ import pyarrow as pa
 
 from toolscape.empowerment.results import Landscape, Result
 from toolscape.kg import schema
-from toolscape.kg.backend import Change, Row
+from toolscape.kg.backend import Backend, Change, Picked, Row
 from toolscape.kg.relations import RELATION_OF, relation_properties
 from toolscape.kg.schema import node_key
 
 
 class Records:
-    def __init__(self, change: Change, ours: str, world: str) -> None:
-        self._change, self._ours, self._world = change, ours, world
+    def __init__(self, change: Change, backend: Backend, world: str) -> None:
+        self._change, self._ours, self._world = change, backend.ours, world
+        self._has_memory = backend.has_memory
 
-    def delete(self, labels: Iterable[str]) -> None:
-        for label in labels:
-            field = "name" if label == "World" else "world"
-            self._run(f"MATCH (n:{label}{self._ours}) WHERE n.{field} = $world DETACH DELETE n")
+    def clear(self, runs: Sequence[Row] | None) -> None:
+        """Delete the World node and all that hangs on it, but of its runs only any that are given.
+
+        With None, every run goes. Episodes always stay.
+        """
+        self._hold_episodes()
+        picked: dict[str, Picked] = {label: {"world": [self._world]} for label in schema.NODES}
+        picked["World"] = {"name": [self._world]}
+        if runs is not None:
+            picked["Run"] = {"key": [self._row("Run", run["name"])["key"] for run in runs]}
+        self._change.delete_nodes(picked)
+
+    def delete_memory(self) -> None:
+        """Delete the world's episodes, encoder and recalls, and the concepts that it alone has."""
+        if not self._has_memory:
+            return
+        self._change.lock_concepts()
+        unshared = self._run(
+            f"MATCH (c:Concept{self._ours}) WHERE NOT EXISTS "
+            "{ MATCH (e:Episode)-[:INVOLVES]->(c) WHERE e.world <> $world } RETURN c.id AS id"
+        )
+        self._change.delete_episodes(self._world, [row["id"] for row in unshared])
+        self._run(
+            f"MATCH (:Concept{self._ours})-[r:PARTICIPATES_IN]->(:Concept) "
+            "WHERE r.world = $world DELETE r"
+        )
+
+    def link_concepts(self, first: int = 1) -> None:
+        """Link the objects of the episodes from number `first` on to their Tools and Objects."""
+        for label in schema.STANDS_FOR:
+            self._run(
+                f"MATCH (e:Episode{self._ours})-[i:INVOLVES]->(c:Concept) "
+                "WHERE e.world = $world AND e.number >= $low AND c.kind = 'object' "
+                f"WITH DISTINCT c.id AS id, i.name AS name MATCH (c:Concept{self._ours}), "
+                f"(n:{label}{self._ours}) WHERE c.id = id AND n.world = $world AND n.name = name "
+                "WITH DISTINCT c, n MERGE (c)-[:STANDS_FOR]->(n)",
+                low=first,
+            )
 
     def put(self, label: str, rows: Sequence[Row]) -> None:
         """Create nodes, in place of any with the same keys."""
         if rows:
-            self._change.run(
-                f"MATCH (n:{label}{self._ours}) WHERE n.key IN $keys DETACH DELETE n",
-                keys=[row["key"] for row in rows],
-            )
+            self._change.delete_nodes({label: {"key": [row["key"] for row in rows]}})
             self._change.create_nodes(label, rows)
 
     def add_named(
         self, tools: Iterable[str], objects: Iterable[str], properties: Mapping[str, str]
     ) -> None:
         """Add the Tool and Object nodes that the world does not have yet."""
+        added = 0
         for label, names in (("Tool", tools), ("Object", objects)):
             found = self._run(f"MATCH (n:{label}{self._ours}) WHERE n.world = $world RETURN n.name")
             present = {row["n.name"] for row in found}
@@ -46,6 +79,9 @@ class Records:
                 if name not in present
             ]
             self._change.create_nodes(label, rows)
+            added += len(rows)
+        if added and self._hold_episodes():
+            self.link_concepts()
 
     def put_results(self, results: Sequence[Result], properties: Mapping[str, str]) -> None:
         if not results:
@@ -81,6 +117,13 @@ class Records:
                 f"MATCH (r:Run{self._ours}), (n:{label}{self._ours}) "
                 f"WHERE r.world = $world AND {ends[label]} MERGE (r)-[:{link}]->(n)"
             )
+
+    def _hold_episodes(self) -> bool:
+        """Whether the world has episodes. If so, its change may touch Concepts, and locks them."""
+        first = f"MATCH (e:Episode{self._ours}) WHERE e.world = $world AND e.number = 1 RETURN 1"
+        if found := self._has_memory and bool(self._run(first)):
+            self._change.lock_concepts()
+        return found
 
     def _row(self, label: str, *identity: object) -> Row:
         return {"key": node_key(label, self._world, *identity), "world": self._world}

@@ -12,8 +12,10 @@ from typing import Any
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.results import Landscape
+from toolscape.kg.episodes import WIDTH
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 lacks only the memory. It is read as it is, and the first change upgrades it."""
 FROM_PYTHON = "python"
 """The source of a world that was given as a Python object."""
 RECORDED = "recorded"
@@ -22,6 +24,7 @@ IDS_PER_WORLD = 1_000_000_000
 """Each stored version of a world takes one block of state ids; `id - first_id` is the state."""
 
 TEXT, WHOLE, REAL, FLAG = "STRING", "INT64", "DOUBLE", "BOOL"
+VECTOR, BYTES, WHOLES = f"FLOAT[{WIDTH}]", "BLOB", "INT64[]"
 
 STATE = {
     "id": WHOLE,
@@ -79,6 +82,46 @@ RELATIONS = {
 RUN_LINKS = {"TRAINED_ON": "World", "GUIDED_BY": "Tool"}
 """From Run to these."""
 
+_MOMENT = {"world": TEXT, "episode": TEXT, "time": WHOLE}
+MEMORY_NODES = {
+    "Episode": {
+        **dict.fromkeys(("world", "name", "task", "perception", "run", "encoder"), TEXT),
+        **dict.fromkeys(("number", "steps", "seed"), WHOLE),
+        "success": FLAG,
+        "reward": REAL,
+        "embedding": VECTOR,
+    },
+    "Step": _MOMENT,
+    "Affordance": {**_MOMENT, "action": TEXT, "effect": VECTOR, "change": REAL, "reward": REAL},
+    "Concept": {
+        **dict.fromkeys(("perception", "kind", "name"), TEXT),
+        **dict.fromkeys(("associability", "strength", "prior"), REAL),
+        "vector": VECTOR,
+    },
+    "Packed": {"world": TEXT, "arrays": BYTES, "concepts": WHOLES, "alike": REAL},
+    "Encoder": {"world": TEXT, "name": TEXT, "settings": TEXT, "weights": BYTES},
+    "Recall": {
+        **dict.fromkeys(("world", "run", "episode", "task", "injected"), TEXT),
+        **dict.fromkeys(("trial", "step", "matched_step"), WHOLE),
+        **dict.fromkeys(("similarity", "penalty", "weight"), REAL),
+        "blending": FLAG,
+    },
+}
+"""A Concept has a unique `id`, and on the embedded store so has each of the others."""
+MEMORY_LINKS: dict[str, tuple[str, str, dict[str, str]]] = {
+    "HAS_STATE": ("Episode", "Step", {}),
+    "INFLUENCES": ("Step", "Affordance", {}),
+    "OUTCOME": ("Affordance", "Step", {}),
+    "PACKED_AS": ("Episode", "Packed", {}),
+    "INVOLVES": ("Episode", "Concept", {"name": TEXT}),
+    "HAS_OBJECT": ("Step", "Concept", {}),
+    "HAS_INTERACTION": ("Affordance", "Concept", {}),
+    "PARTICIPATES_IN": ("Concept", "Concept", {"world": TEXT}),
+}
+"""Each one's two ends and its properties."""
+STANDS_FOR = ("Tool", "Object")
+"""From Concept to these."""
+
 
 @dataclass(frozen=True)
 class StoredWorld:
@@ -132,10 +175,10 @@ class StoredWorld:
 
 
 def check_format(location: str, found: int) -> None:
-    if found != FORMAT_VERSION:
+    if not 1 <= found <= FORMAT_VERSION:
         raise ToolscapeError(
-            f"{location} has store format {found}, but this release reads format {FORMAT_VERSION}. "
-            "Upgrade Toolscape, or choose another store with --store."
+            f"{location} has store format {found}, but this release reads formats 1 to "
+            f"{FORMAT_VERSION}. Upgrade Toolscape, or choose another store with --store."
         )
 
 

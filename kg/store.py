@@ -89,6 +89,18 @@ class Store:
             change.create_nodes("World", [_world_row(world)])
             return world
 
+    def save_played(self, world: StoredWorld, runs: Sequence[Row], *, may_replace: bool) -> None:
+        """Store a world without a graph, and its runs. The same world keeps any graph it has."""
+        with self.backend.change(world.name) as change:
+            old, records = self.world(world.name), self._records(change, world.name)
+            if not (old and old.is_same_as(world)):
+                if old:
+                    old.check_replaceable_by(world, may_replace)
+                change.replace_states(_with_graph(old), None, None)
+                records.clear(runs)
+                change.create_nodes("World", [_world_row(world)])
+            records.put_runs(runs)
+
     def grow_world(self, name: str, grow: Callable[[StateGraph | None], StateGraph]) -> StoredWorld:
         """Replace a recorded world by `grow` of it, with no other change in between."""
         with self.backend.change(name) as change:
@@ -100,8 +112,10 @@ class Store:
 
     def delete_world(self, name: str) -> None:
         with self.backend.change(name) as change:
+            records = self._records(change, name)
+            records.delete_memory()
             change.replace_states(_with_graph(self.world(name)), None, None)
-            self._records(change, name).delete(schema.NODES)
+            records.clear(None)
 
     def load_graph(self, world: StoredWorld) -> StateGraph:
         graph = self._read_graph(world, None)
@@ -205,7 +219,7 @@ class Store:
         transitions = graph_tables.transition_rows(graph, world.first_id)
         change.replace_states(_with_graph(old), states, transitions)
         records, entities = self._records(change, world.name), world.about["entities"]
-        records.delete(schema.NODES.keys() - {"Run"})
+        records.clear(findings.runs)
         change.create_nodes("World", [_world_row(world)])
         change.create_nodes("Landscape", landscapes)
         records.add_named([*graph.tools, BODY], graph.objects, entities)
@@ -214,7 +228,7 @@ class Store:
         return world
 
     def _records(self, change: Change, world: str) -> Records:
-        return Records(change, self.backend.ours, world)
+        return Records(change, self.backend, world)
 
     def _read_graph(self, world: StoredWorld, ids: list[int] | None) -> StateGraph:
         about = world.about

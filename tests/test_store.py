@@ -281,7 +281,7 @@ def test_a_newer_format_is_refused(store, room):
                 toolscape.worlds(store=store)
         finally:
             if "://" in store:
-                opened.backend.query("MATCH (m:ToolscapeStore) SET m.format = 1", {}, True)
+                opened.backend.query("MATCH (m:ToolscapeStore) SET m.format = 2", {}, True)
 
 
 LOADER = """

@@ -1,0 +1,103 @@
+"""The memory's bulk statements for Neo4j. Columns travel as lists, and links as places in them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from toolscape.kg.bolt_client import OURS, Client
+from toolscape.kg.schema import MEMORY_LINKS, quoted
+
+INDEXES = (
+    "INDEX toolscape_episode_number IF NOT EXISTS FOR (e:Episode) ON (e.world, e.number)",
+    "INDEX toolscape_episode_name IF NOT EXISTS FOR (e:Episode) ON (e.name)",
+    "INDEX toolscape_concept_id IF NOT EXISTS FOR (c:Concept) ON (c.id)",
+    "INDEX toolscape_recall_run IF NOT EXISTS FOR (r:Recall) ON (r.run)",
+)
+_EPISODES_PER_DELETE = 200
+_RECALLS_PER_DELETE = 20_000
+
+Statement = tuple[str, dict[str, Any]]
+
+
+def creation(nodes: Mapping[str, pa.Table], links: Mapping[str, pa.Table]) -> Statement:
+    """Return one statement, in which each label names the list of its nodes."""
+    parts, parameters = [], {}
+    to_concepts = [
+        rows[end].to_numpy()
+        for name, rows in links.items()
+        for end in (0, 1)
+        if MEMORY_LINKS[name][end] == "Concept"
+    ]
+    if to_concepts:
+        ids = np.unique(np.concatenate(to_concepts))
+        parameters["ids"] = ids.tolist()
+        parts.append(
+            f"MATCH (c:Concept{OURS}) WHERE c.id IN $ids WITH c ORDER BY c.id "
+            "RETURN collect(c) AS Concept"
+        )
+    for label, rows in nodes.items():
+        parameters |= _lists(label, rows)
+        parts.append(
+            f"{_each(label)} CREATE (n:{label}{OURS} {_properties(label, rows.column_names)}) "
+            f"RETURN collect(n) AS {label}"
+        )
+    for name, rows in links.items():
+        source, target, columns = MEMORY_LINKS[name]
+        for end, label in enumerate((source, target)):
+            if label == "Concept":
+                rows = rows.set_column(end, rows.field(end), [ids.searchsorted(rows[end])])
+        parameters |= _lists(name, rows)
+        parts.append(
+            f"WITH {', '.join(dict.fromkeys((source, target)))} {_each(name)} "
+            f"WITH i, {source}[${name}_source[i]] AS s, {target}[${name}_target[i]] AS t "
+            f"CREATE (s)-[:{name} {_properties(name, list(columns))}]->(t)"
+        )
+    return " ".join(f"CALL {{ {part} }}" for part in parts) + " RETURN 1", parameters
+
+
+def update(label: str, key: str, rows: pa.Table) -> Statement:
+    others = [name for name in rows.column_names if name != key]
+    return (
+        f"{_each(label)} MATCH (n:{label}{OURS} {_properties(label, [key])}) "
+        f"SET n += {_properties(label, others)}",
+        _lists(label, rows),
+    )
+
+
+def delete_episodes(client: Client, world: str) -> None:
+    """Delete in transactions of bounded size, the latest episodes first."""
+    for query in (
+        f"MATCH (n:Recall{OURS} {{world: $world}}) "
+        f"CALL {{ WITH n DETACH DELETE n }} IN TRANSACTIONS OF {_RECALLS_PER_DELETE} ROWS",
+        f"MATCH (e:Episode{OURS} {{world: $world}}) WHERE e.number > 0 "
+        "WITH e ORDER BY e.number DESC CALL { WITH e MATCH (e)-[:HAS_STATE|PACKED_AS]->(n) "
+        "OPTIONAL MATCH (n)-[:INFLUENCES]->(a) WITH e, collect(n) + collect(a) AS parts "
+        "FOREACH (part IN parts | DETACH DELETE part) DETACH DELETE e } "
+        f"IN TRANSACTIONS OF {_EPISODES_PER_DELETE} ROWS",
+    ):
+        with client.session(write=True) as session:
+            session.run(query, world=world).consume()
+
+
+def _each(table: str) -> str:
+    return f"UNWIND range(0, ${table} - 1) AS i"
+
+
+def _properties(table: str, columns: list[str]) -> str:
+    return "{" + ", ".join(f"{quoted(name)}: ${table}_{name}[i]" for name in columns) + "}"
+
+
+def _lists(table: str, rows: pa.Table) -> dict[str, Any]:
+    lists = {f"{table}_{name}": _list(rows[name].combine_chunks()) for name in rows.column_names}
+    return {table: len(rows), **lists}
+
+
+def _list(column: pa.Array) -> list[Any]:
+    """NumPy makes Python values many times faster than Arrow does."""
+    if pa.types.is_fixed_size_list(column.type):
+        return column.flatten().to_numpy().reshape(-1, column.type.list_size).tolist()
+    if column.null_count or pa.types.is_list(column.type):
+        return column.to_pylist()
+    return column.to_numpy(zero_copy_only=False).tolist()

@@ -1,0 +1,85 @@
+"""Exact search among the embeddings of one encoder, in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from toolscape.empowerment.errors import ToolscapeError
+from toolscape.kg.episodes import WIDTH, Vectors
+
+_SCORES_AT_ONCE = 1 << 23
+_MOST_PASSES = 16
+
+
+class Index:
+    def __init__(self, names: Sequence[str] = (), vectors: ArrayLike | None = None) -> None:
+        self.names: list[str] = []
+        # One column an episode: a query then adds up long rows, which is the quickest layout.
+        self._columns = np.empty((WIDTH, 0), np.float32)
+        if vectors is not None:
+            self.extend(names, vectors)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def vectors(self) -> Vectors:
+        """(episodes, WIDTH), each of length 1."""
+        return self._columns[:, : len(self)].T
+
+    def extend(self, names: Sequence[str], vectors: ArrayLike) -> None:
+        added = unit_rows(checked_vectors(vectors, len(names)))
+        old, new = len(self), len(self) + len(names)
+        if new > self._columns.shape[1]:
+            columns = np.empty((WIDTH, max(new, 2 * old)), np.float32)
+            columns[:, :old] = self._columns[:, :old]
+            self._columns = columns
+        self._columns[:, old:new] = added.T
+        self.names += names
+
+    def nearest(
+        self, queries: ArrayLike, k: int, penalty: NDArray[np.floating] | None = None
+    ) -> tuple[NDArray[np.int64], Vectors]:
+        """Return the places in `names` and the cosines of each query's `k` best, both (queries, k).
+
+        They are ranked by cosine less `penalty`, which has a finite value for each episode.
+        """
+        units = unit_rows(np.asarray(queries, np.float32).reshape(-1, WIDTH))
+        k = min(k, len(self))
+        places = np.empty((len(units), k), np.int64)
+        stride = max(1, _SCORES_AT_ONCE // max(1, len(self)))
+        for begin in range(0, len(units), stride):
+            scores = units[begin : begin + stride] @ self.vectors.T
+            if penalty is not None:
+                scores -= penalty
+            places[begin : begin + stride] = _best(scores, k)
+        return places, np.einsum("qkw,qw->qk", self.vectors[places], units)
+
+
+def checked_vectors(vectors: ArrayLike, count: int) -> Vectors:
+    found = np.ascontiguousarray(vectors, np.float32)
+    if found.shape != (count, WIDTH):
+        raise ToolscapeError(f"Expected vectors of shape {(count, WIDTH)}, not {found.shape}.")
+    if not (np.isfinite(found).all() and found.any(axis=1).all()):
+        raise ToolscapeError("A vector is zero or not finite, so it has no cosine with any other.")
+    return found
+
+
+def unit_rows(vectors: Vectors) -> Vectors:
+    lengths = np.sqrt(np.einsum("nw,nw->n", vectors, vectors))
+    return vectors / np.maximum(lengths, np.finfo(np.float32).tiny)[:, None]
+
+
+def _best(scores: Vectors, k: int) -> NDArray[np.int64]:
+    """Return each row's `k` greatest, the earlier first among equals. It spoils `scores`."""
+    if k > _MOST_PASSES:
+        return np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    # A few passes of argmax beat a partition.
+    places, rows = np.empty((len(scores), k), np.int64), np.arange(len(scores))
+    for rank in range(k):
+        places[:, rank] = scores.argmax(axis=1)
+        scores[rows, places[:, rank]] = -np.inf
+    return places

@@ -16,13 +16,13 @@ from typing import Any
 import neo4j
 import numpy as np
 import pyarrow as pa
-from neo4j.exceptions import OURS, STAGED, ClientError
+from neo4j.exceptions import ClientError
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import in_threads, spans_of
 from toolscape.kg import bolt_memory
 from toolscape.kg.backend import Picked, Row
-from toolscape.kg.bolt_client import Client
+from toolscape.kg.bolt_client import OURS, STAGED, Client
 from toolscape.kg.schema import FORMAT_VERSION, IDS_PER_WORLD, StoredWorld, node_key, quoted
 
 _STATES_PER_BATCH = 10_000

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints
-from toolscape.graph_builder.tasks import Rows, Trace
-from toolscape.kg.episodes import WIDTH, Concepts, Episode, Vectors
+from toolscape.graph_builder.tasks import Plan, Rows, Trace
+from toolscape.kg.episodes import WIDTH, Concepts, Episode, Links, Vectors
 
 ENTITIES = "entities"
 AGENT = "agent"
@@ -66,41 +66,31 @@ class Perception(ABC):
     def action_names(self, trace: Trace) -> tuple[str, ...]:
         return tuple(self._actions.names[action] for action in trace.actions.tolist())
 
+    def plan(self, episode: Episode) -> Plan:
+        """Return a stored episode's actions. `Tasks.replay` then plays it again, exactly."""
+        actions = np.array([self._actions.names.index(name) for name in episode.actions], dtype=int)
+        return Plan(actions, np.empty((len(actions), 0)))
+
     def episode(self, trace: Trace) -> Episode:
+        """Return the episode's graph, with only the concepts that occur in it."""
         seen = trace.observations
         steps, present = self.see(seen)
         parts = self.notice(seen[:-1], trace.actions, seen[1:])
-        return assemble(trace, self, self.name, steps, self.objects, present, parts)
-
-
-def assemble(
-    trace: Trace,
-    entities: Perception,
-    name: str,
-    steps: Vectors,
-    objects: Vocabulary,
-    present: Bools,
-    parts: Bools,
-    interactions: Vocabulary | None = None,
-) -> Episode:
-    """Return the episode, with only the concepts that occur in it."""
-    happened, together = parts.any(axis=2), parts.any(axis=0)
-    things, events = present.any(axis=0) | together.any(axis=0), happened.any(axis=0)
-    return Episode(
-        task=trace.task,
-        success=trace.won,
-        seed=trace.seed,
-        perception=name,
-        steps=steps,
-        actions=entities.action_names(trace),
-        action_vectors=entities.action_vectors(
-            trace.observations[:-1], trace.actions, trace.positions
-        ),
-        rewards=trace.rewards,
-        objects=_concepts(objects, present, things),
-        interactions=_concepts(interactions or entities.interactions, happened, events),
-        participants=np.argwhere(together[events][:, things].T).astype(np.int32),
-    )
+        happened, together = parts.any(axis=2), parts.any(axis=0)
+        things, events = present.any(axis=0) | together.any(axis=0), happened.any(axis=0)
+        return Episode(
+            task=trace.task,
+            success=trace.won,
+            seed=trace.seed,
+            perception=self.name,
+            steps=steps,
+            actions=self.action_names(trace),
+            action_vectors=self.action_vectors(seen[:-1], trace.actions, trace.positions),
+            rewards=trace.rewards,
+            objects=_concepts(self.objects, present, things),
+            interactions=_concepts(self.interactions, happened, events),
+            participants=links_of(together[events][:, things].T),
+        )
 
 
 def vector_of(name: str) -> Vectors:
@@ -118,6 +108,10 @@ def unit(vectors: Vectors) -> Vectors:
     return vectors / np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True))
 
 
+def links_of(linked: Bools) -> Links:
+    return np.argwhere(linked).astype(np.int32)
+
+
 @lru_cache(maxsize=1024)
 def _waves(name: str, dimensions: int) -> tuple[Vectors, Vectors]:
     numbers = _uniform(name, 1 + dimensions).astype(np.float32)
@@ -132,4 +126,4 @@ def _uniform(name: str, rows: int) -> Floats:
 
 def _concepts(known: Vocabulary, linked: Bools, kept: Bools) -> Concepts:
     names = tuple(known.names[index] for index in np.flatnonzero(kept).tolist())
-    return Concepts(names, known.vectors[kept], np.argwhere(linked[:, kept]).astype(np.int32))
+    return Concepts(names, known.vectors[kept], links_of(linked[:, kept]))

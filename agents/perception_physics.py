@@ -16,8 +16,8 @@ from toolscape.graph_builder.physics_things import (
     WALL,
     tool_name,
 )
-from toolscape.graph_builder.tasks import Rows, Trace
-from toolscape.kg.episodes import WIDTH, Vectors
+from toolscape.graph_builder.tasks import Plan, Rows, Trace
+from toolscape.kg.episodes import WIDTH, Episode, Vectors
 
 VERBS = ("place", "deflect", "bounce", "carry", "blow", "strike")
 VERB_OF = dict.fromkeys(TOUCHABLE, "deflect") | {
@@ -25,7 +25,7 @@ VERB_OF = dict.fromkeys(TOUCHABLE, "deflect") | {
     "fan": "blow", BALL: "strike", CUE_BALL: "strike",
 }  # fmt: skip
 _SCENERY = (BALL, CUE_BALL, GOAL, WALL, *FIXTURES)
-_CHOICE = len(ACTIONS) + 2
+_SETTINGS = slice(2 + len(ACTIONS), 4 + len(ACTIONS))
 _SCALES = np.full(physics.PLACED.stop, 0.5, dtype=np.float32)
 _SCALES[physics.INVENTORY], _SCALES[physics.PLACED] = 0.2, 0.3
 
@@ -62,21 +62,17 @@ class PhysicsPerception(Perception):
         parts[rows, self._verbs[kinds], things[rows, kinds]] = True
         return parts
 
-    def inventory(self, observations: Rows) -> Vectors:
-        """Return, for each row and action, the action as one-hot and its tool's two settings."""
-        choices = np.zeros((len(observations), len(ACTIONS), _CHOICE), dtype=np.float32)
-        choices[:, :, :-2] = np.eye(len(ACTIONS))
-        choices[:, 1:, -2:] = observations[:, physics.INVENTORY].reshape(-1, len(FAMILIES), 2)
-        return choices
-
     def action_vectors(
         self, before: Rows, actions: Ints, positions: Floats | None = None
     ) -> Vectors:
-        """The position, which is 0 for waiting, and then the action's row of `inventory`."""
+        """The position, the action as one-hot, and its tool's two settings."""
         assert positions is not None
         vectors = np.zeros((len(actions), WIDTH), dtype=np.float32)
-        vectors[:, :2] = positions * (actions[:, None] > 0)
-        vectors[:, 2 : 2 + _CHOICE] = self.inventory(before)[np.arange(len(actions)), actions]
+        vectors[np.arange(len(actions)), 2 + actions] = 1
+        rows = np.flatnonzero(actions)
+        settings = before[:, physics.INVENTORY].reshape(-1, len(FAMILIES), 2)
+        vectors[rows, :2] = positions[rows]
+        vectors[rows, _SETTINGS] = settings[rows, actions[rows] - 1]
         return vectors
 
     def action_names(self, trace: Trace) -> tuple[str, ...]:
@@ -85,6 +81,10 @@ class PhysicsPerception(Perception):
             f"{tools[action - 1]} at {x:.2f},{y:.2f}" if action else ACTIONS[0]
             for action, (x, y) in zip(trace.actions, trace.positions, strict=True)
         )
+
+    def plan(self, episode: Episode) -> Plan:
+        vectors = episode.action_vectors.astype(float)
+        return Plan(vectors[:, 2 : 2 + len(ACTIONS)].argmax(axis=1), vectors[:, :2])
 
     def _tools(self, observations: Rows) -> Ints:
         """Return the object that each family stands for."""

@@ -70,7 +70,7 @@ class GraphGames(Games):
         pairs = self._states * graph.n_actions + actions
         rows = graph.offsets[pairs]
         if graph.is_noisy:
-            rolls = self._chance_before[rows] + self._rolls[self._slots, self._ages]
+            rolls = self._chance_before[rows] + self._rolls[self._slots, self._ages % EPISODE_STEPS]
             found = np.searchsorted(self._chance_before, rolls, side="right") - 1
             rows = np.minimum(found, graph.offsets[pairs + 1] - 1)
         self._states[:] = graph.targets[rows]

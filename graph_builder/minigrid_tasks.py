@@ -16,8 +16,10 @@ from minigrid.minigrid_env import MiniGridEnv
 from toolscape.empowerment.arrays import Floats, Ints
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder import minigrid_rules as rules
+from toolscape.graph_builder.films import Film
+from toolscape.graph_builder.minigrid_film import film_minigrid
 from toolscape.graph_builder.minigrid_planner import choose_errand
-from toolscape.graph_builder.tasks import Games, Moves, Plan, Rows, Tasks
+from toolscape.graph_builder.tasks import Games, Moves, Plan, Rows, Tasks, Trace
 
 _WON_BY_PICKING_UP = {
     f"{name}Env.step"
@@ -68,6 +70,9 @@ class MiniGridTasks(Tasks):
                     plan = Plan(np.array(played), np.empty((len(played), 0)))
                     return plan if moves.won[0] else None
         return None
+
+    def film(self, trace: Trace) -> Film:
+        return film_minigrid(self.cores[self.names.index(trace.task)], trace)
 
     @cached_property
     def _planning(self) -> ArrayGames | RealGames:

@@ -13,7 +13,7 @@ from toolscape.graph_builder.tasks import Rows, Tasks
 require("pymunk", "agents", "The physics world")
 
 from toolscape.graph_builder import physics  # noqa: E402
-from toolscape.graph_builder.physics_pictures import render  # noqa: E402
+from toolscape.graph_builder.physics_pictures import Camera, Moment  # noqa: E402
 from toolscape.graph_builder.physics_things import FAMILIES, draw_scene, tool_name  # noqa: E402
 
 
@@ -62,7 +62,4 @@ class PhysicsEnv(gymnasium.Env[Any, Any]):
         return seen, float(world.won), world.won, world.done and not world.won, info
 
     def render(self) -> Any:
-        if self.render_mode is None:
-            return None
-        world = self._world
-        return render(world.things, [ball.position for ball in world.balls], world.scene.goal)
+        return Moment.of(self._world).render(Camera()) if self.render_mode else None

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from toolscape.empowerment.arrays import Floats, Ints
+from toolscape.graph_builder.films import Film
 from toolscape.graph_builder.physics import ACTIONS, GRAVITY, Simulation
+from toolscape.graph_builder.physics_pictures import Recording
 from toolscape.graph_builder.physics_things import Point, Scene, draw_scene
-from toolscape.graph_builder.tasks import Games, Moves, Plan, Rows, Tasks
+from toolscape.graph_builder.tasks import Games, Moves, Plan, Rows, Tasks, Trace
 
 _ATTEMPTS = 10
-_LOW = -0.7
-"""Below this height, a falling ball is past help."""
 
 
 class PhysicsTasks(Tasks):
@@ -30,18 +30,13 @@ class PhysicsTasks(Tasks):
         return PhysicsGames(self)
 
     def solve(self, task: int, seed: int, rng: np.random.Generator) -> Plan | None:
-        """Try random tools in the way of the highest ball."""
         scene = self.scene(task, seed)
-        for _ in range(_ATTEMPTS):
-            world, actions, positions = Simulation(scene), [], []
-            while not world.done and not _is_lost(world):
-                waits = world.age and rng.random() < 0.5
-                actions.append(0 if waits else int(rng.integers(1, len(ACTIONS))))
-                positions.append(_in_the_way(world, rng))
-                world.step(actions[-1], positions[-1])
-            if world.won:
-                return Plan(np.array(actions), np.array(positions))
-        return None
+        attempts = (attempt(scene, rng) for _ in range(_ATTEMPTS))
+        return next((plan for plan, won in attempts if won), None)
+
+    def film(self, trace: Trace) -> Film:
+        scene = self.scene(self.names.index(trace.task), trace.seed)
+        return Recording(scene, Plan(trace.actions, trace.positions)).film()
 
 
 class PhysicsGames(Games):
@@ -56,14 +51,32 @@ class PhysicsGames(Games):
     def step(self, actions: Ints, positions: Floats) -> Moves:
         worlds = [self._worlds[slot] for slot in range(len(actions))]
         for world, action, at in zip(worlds, actions.tolist(), positions.tolist(), strict=True):
-            world.step(action, tuple(at))
+            if not world.done:
+                world.step(action, tuple(at))
         won, done = np.array([(world.won, world.done) for world in worlds]).T.copy()
         seen = np.array([world.observe() for world in worlds])
         return Moves(seen, won.astype(np.float32), won.copy(), done, won)
 
 
-def _is_lost(world: Simulation) -> bool:
-    return all(ball.position.y < _LOW and ball.velocity.length < 0.1 for ball in world.balls)
+def attempt(scene: Scene, rng: np.random.Generator) -> tuple[Plan, bool]:
+    """Put random tools in the way of the highest ball. Return the plan, and whether it won."""
+    world, actions, positions = Simulation(scene), [], []
+    while not world.done and (world.age < 2 or _is_promising(world)):
+        waits = world.age and rng.random() < 0.5
+        actions.append(0 if waits else int(rng.integers(1, len(ACTIONS))))
+        positions.append(_in_the_way(world, rng))
+        world.step(actions[-1], positions[-1])
+    return Plan(np.array(actions), np.array(positions)), world.won
+
+
+def _is_promising(world: Simulation) -> bool:
+    """Whether a ball is moving towards the goal, or is above it."""
+    x, y = world.scene.goal
+    gaps = ((x - ball.position.x, ball) for ball in world.balls)
+    return any(
+        gap * ball.velocity.x > 0.1 * abs(gap) or (abs(gap) < 0.25 and ball.position.y > y)
+        for gap, ball in gaps
+    )
 
 
 def _in_the_way(world: Simulation, rng: np.random.Generator) -> Point:

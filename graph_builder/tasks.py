@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints
 from toolscape.empowerment.errors import ToolscapeError
+from toolscape.graph_builder.films import Film
 
 Rows = NDArray[Any]
 """Observations, one row each, in the world's own compact form."""
@@ -54,7 +55,10 @@ class Games(ABC):
 
     @abstractmethod
     def step(self, actions: Ints, positions: Floats) -> Moves:
-        """Take one action in each slot, and return new arrays."""
+        """Take one action in each slot, and return new arrays.
+
+        A slot whose episode is over may be stepped on, but its results mean nothing.
+        """
 
 
 class Tasks(ABC):
@@ -74,6 +78,12 @@ class Tasks(ABC):
     @abstractmethod
     def solve(self, task: int, seed: int, rng: np.random.Generator) -> Plan | None:
         """Search briefly for a plan that wins at its last step. It need not be the shortest."""
+
+    def film(self, trace: Trace) -> Film:
+        raise ToolscapeError(
+            f"{trace.task} is played on its state graph, which has no frames. Perceive it by its "
+            "entities."
+        )
 
     @classmethod
     def draw_seed(cls, rng: np.random.Generator, held_out: bool) -> int:

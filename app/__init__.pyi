@@ -12,6 +12,7 @@ from .empowerment.measures import channel_capacity as channel_capacity
 from .empowerment.measures import empowerment_bounds as empowerment_bounds
 from .empowerment.measures import measure_empowerment as measure_empowerment
 from .empowerment.measures import measure_latency as measure_latency
+from .exporting import export as export
 from .graph_builder.networkx_graphs import to_networkx as to_networkx
 from .graph_builder.sources import build_graph as build_graph
 from .kg.server import LocalServer as LocalServer

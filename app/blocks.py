@@ -22,10 +22,21 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Film:
+    """Pictures with their captions, which a page plays in turn."""
+
+    title: str
+    frames: Sequence[tuple[str, Markup]]
+
+
+@dataclass(frozen=True)
 class Table:
     title: str
     rows: Rows
     caption: str = ""
+
+
+Block = str | Figure | Film | Table
 
 
 @dataclass(frozen=True)
@@ -33,7 +44,7 @@ class Chapter:
     """Paragraphs, figures and tables under one heading. Figures in a row stand side by side."""
 
     title: str
-    blocks: Sequence[str | Figure | Table]
+    blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)

@@ -118,8 +118,20 @@ def world(command: Command) -> Command:
 
 
 form = click.option(
-    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table"
+    "--format", "form", type=click.Choice(["table", "csv", "json", "latex"]), default="table"
 )
+
+
+def only_given(command: Command) -> Command:
+    """Pass on only what the user typed, so that the Python call's own defaults apply."""
+
+    @wraps(command)
+    def call(**arguments: Any) -> Any:
+        source = click.get_current_context().get_parameter_source
+        default = click.core.ParameterSource.DEFAULT
+        return command(**{k: value for k, value in arguments.items() if source(k) != default})
+
+    return call
 
 
 def prints_rows(command: Callable[..., Rows]) -> Command:
@@ -132,4 +144,4 @@ def prints_rows(command: Callable[..., Rows]) -> Command:
 
 
 def print_rows(rows: Rows, form: str) -> None:
-    click.echo({"table": rows.to_table, "csv": rows.to_csv, "json": rows.to_json}[form]())
+    click.echo(getattr(rows, f"to_{form}")())

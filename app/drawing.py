@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import compress
 from typing import Any
 
 import jinja2
@@ -25,15 +26,23 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("toolscape"),
         autoescape=True,
+        finalize=_printable,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"cell": cell_text, "colour": colour}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.tests["contains"] = operator.contains
     return environment
 
 
+def _printable(value: Any) -> Any:
+    """Spell out control characters, which XML cannot hold."""
+    return cell_text(value) if type(value) is str else value
+
+
+@lru_cache(4096)
 def colour(share: float) -> str:
     """Return the scale's colour, from 0 (dark) to 1 (bright)."""
     stops = np.linspace(0, 1, len(_SCALE))
@@ -58,13 +67,27 @@ class Painter:
 
     def landscape(self, part: Slice, values: Floats, shares: Floats, unit: str) -> Markup:
         """`shares` place each value on the colour scale; a value of inf leaves its cell clear."""
+        texts = [f"{value:.3g} {unit}" for value in values]
+        return self.heat(part, texts, shares, np.isfinite(values).tolist())
+
+    def heat(
+        self, part: Slice, texts: Sequence[str], shares: Floats, shown: Sequence[bool]
+    ) -> Markup:
+        """Colour the cells that are `shown`. Hovering over one gives its text and its state."""
         names = self._graph.state_names.take(part.states).to_pylist()
+        cells = zip(part.cells, texts, shares.tolist(), names, strict=True)
         heat = [
-            (x, y, colour(share), f"{value:.3g} {unit}: {name}")
-            for (x, y), value, share, name in zip(part.cells, values, shares, names, strict=True)
-            if np.isfinite(value)
+            (x, y, colour(share), f"{text}: {name}")
+            for (x, y), text, share, name in compress(cells, shown)
         ]
         return self._picture(part.caption, part.shared | part.usual, heat, "")
+
+    def standalone(self, svg: Markup) -> Markup:
+        """Return a picture that leans on a page's `definitions` as a file by itself."""
+        if 'href="#ground"' not in svg or "<defs>" in svg:
+            return svg
+        head, end, body = svg.partition(Markup(">"))
+        return head + end + self.definitions() + body
 
     def _picture(self, label: str, values: Mapping[str, str], heat: list[Any], head: str) -> Markup:
         sprites: list[Sprite] = [

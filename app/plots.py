@@ -21,6 +21,7 @@ _SHAPES = (
     "m0 3.5l3.3-6h-6.6z",
     "m3.5 0l-6 3.3v-6.6z",
 )
+_LINK_ROW, _MOST_LINK_LABELS, _MOST_COLUMNS = 44, 10, 4
 _ACROSS, _DOWN, _DOWN_TALL = (50, 385), (190, 10), (290, 10)
 
 
@@ -158,6 +159,48 @@ def draw_matrix(
     ]
     named = list(zip(rows, cells, strict=True))
     return macros().matrix(columns, named, label, least, f"{most} ({label})")
+
+
+def draw_links(
+    tools: Sequence[str], objects: Sequence[str], edges: Sequence[tuple[str, str, float, str]]
+) -> Markup:
+    """Join tools to objects. An edge is its two ends, its weight and its label."""
+    height = _LINK_ROW * max(len(tools), len(objects))
+    left, right = (
+        {name: round(height * (place + 0.5) / len(names)) for place, name in enumerate(names)}
+        for names in (tools, objects)
+    )
+    most = max((weight for _, _, weight, _ in edges), default=1)
+    # Lines are furthest apart on the side that has more nodes.
+    along = 0.3 if len(tools) >= len(objects) else 0.7
+    lines = [
+        (
+            left[tool],
+            right[target],
+            round(1 + 6 * weight / most, 1),
+            text,
+            f"{tool} on {target}: {text}",
+            along if len(edges) <= _MOST_LINK_LABELS else None,
+            round(math.degrees(math.atan2(right[target] - left[tool], 200))),
+        )
+        for tool, target, weight, text in edges
+        if tool in left
+    ]
+    return macros().links(left.items(), right.items(), lines, height)
+
+
+def draw_sheet(
+    definitions: str, panels: Sequence[tuple[str, Markup]], legend: tuple[str, str] | None = None
+) -> Markup:
+    """Set pictures of one size side by side, each over its caption, and then any colour scale."""
+    width, height = size_of(panels[0][1])
+    columns = math.ceil(len(panels) / math.ceil(len(panels) / _MOST_COLUMNS))
+    return macros().sheet(definitions, panels, columns, round(200 * height / width), legend)
+
+
+def size_of(svg: str) -> tuple[float, float]:
+    *_, width, height = str(svg).partition('viewBox="')[2].partition('"')[0].split()
+    return float(width), float(height)
 
 
 def _shares(grid: Any, span: tuple[float, float] | None) -> tuple[Any, str, str]:

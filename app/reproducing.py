@@ -13,12 +13,12 @@ from typing import Any
 from toolscape.agents.learner import ALGORITHMS
 from toolscape.blocks import Job
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.files import make_folder
 from toolscape.kg.store import Location
 from toolscape.opening import log
 from toolscape.rows import Rows
 from toolscape.thesis import AS_PUBLISHED, ITEMS
 from toolscape.thesis_parts import SIZES, Learning, Part
-from toolscape.training_setup import make_folder
 
 
 def reproduce(

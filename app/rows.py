@@ -1,4 +1,4 @@
-"""The rows that commands return, and how they are written as a table, CSV or JSON."""
+"""The rows that commands return, and how they are written as a table, CSV, JSON or LaTeX."""
 
 import csv
 import html
@@ -31,11 +31,10 @@ class Rows(list[dict[str, Any]]):
         shown = self[:most]
         lines = []
         for name in self.columns:
-            values = [row[name] for row in shown]
-            cells = [name, "", *map(cell_text, values)]
+            cells = [cell_text(name), "", *(cell_text(row[name]) for row in shown)]
             width = max(map(len, cells))
             cells[1] = "-" * width
-            is_number = any(type(value) in (int, float) for value in values)
+            is_number = self._is_number(name)
             lines.append([cell.rjust(width) if is_number else cell.ljust(width) for cell in cells])
         table = "\n".join("  ".join(line).rstrip() for line in zip(*lines, strict=True))
         return table + f"\n... {len(self):,} rows in all" * (len(shown) < len(self))
@@ -54,6 +53,25 @@ class Rows(list[dict[str, Any]]):
         except ValueError:  # JSON has no NaN or infinity, and a user's query may return them
             plain = json.loads(json.dumps(self, default=str), parse_constant=lambda _: None)
             return json.dumps(plain, ensure_ascii=False)
+
+    def to_latex(self) -> str:
+        """Return a `tabular` that needs no package."""
+        from pylatexenc.latexencode import UnicodeToLatexEncoder
+
+        encode = UnicodeToLatexEncoder(unknown_char_warning=False).unicode_to_latex
+
+        def line(values: Iterable[Any]) -> str:
+            # The braces keep a leading [ or * from being read as part of the line break before it.
+            cells = (encode(cell_text(value)).replace("|", r"\textbar{}") for value in values)
+            return "{}" + " & ".join(cells) + r" \\"
+
+        sides = "".join("r" if self._is_number(name) else "l" for name in self.columns)
+        lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline", line(self.columns), r"\hline"]
+        lines += [line(row.values()) for row in self]
+        return "\n".join([*lines, r"\hline", r"\end{tabular}"])
+
+    def _is_number(self, column: str) -> bool:
+        return any(type(row[column]) in (int, float) for row in self)
 
     def __repr__(self) -> str:
         return self.to_table(_SHOWN_ROWS)

@@ -10,17 +10,41 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.kg.backend import Row
 from toolscape.kg.schema import StoredWorld
+from toolscape.opening import OpenWorld
 from toolscape.rows import Rows
 
 FINISHED, INTERRUPTED, FAILED = "finished", "interrupted", "failed"
+GRAPH = "graph"
 _COLUMNS = ("reward", "seed", "success_rate", "converged_steps", "steps", "tool", "horizon", "beta")
 
 
 def version_of(world: StoredWorld) -> list[Any]:
     """Return what tells one build of a world from another."""
     return [world.fingerprint, world.options, world.seed, world.states, world.transitions]
+
+
+def family_of(run: Row) -> str:
+    """Return what kind of agent made a run: `graph`, `continuous` or `memory`."""
+    return json.loads(run["settings"]).get("family", GRAPH)
+
+
+def find_run(world: OpenWorld, run: str | None) -> Row:
+    """Return the run with this name or beginning, or the world's only one."""
+    runs = {r["name"]: r for r in world.store.runs(world.must_be_stored().name) if r["curve"]}
+    names = [name for name in runs if name == run] or [n for n in runs if n.startswith(run or "")]
+    if not runs:
+        raise ToolscapeError(f"World {world.name!r} has no run. Make one with: toolscape train")
+    if not names:
+        raise unknown_name("run", run or "", runs)
+    if len(names) > 1:
+        raise ToolscapeError(
+            f"Say which run with --run: there are {len(names)}, such as {names[0]} and "
+            f"{names[1]}. List them with: toolscape query runs"
+        )
+    return runs[names[0]]
 
 
 def reward_label(guidance: Mapping[str, Any]) -> str:

@@ -32,7 +32,7 @@ class Made(NamedTuple):
 
 
 def _sheet(painter: Painter, panels: Sequence[tuple[str, Markup]]) -> Markup:
-    return plots.macros().sheet(painter.definitions(), panels, min(len(panels), 4))
+    return plots.draw_sheet(painter.definitions(), panels)
 
 
 @dataclass(frozen=True)

@@ -14,19 +14,19 @@ from toolscape.agents.guidance import Guidance
 from toolscape.agents.learner import Hyper
 from toolscape.agents.outcome import conclude
 from toolscape.agents.session import EVALUATION_EPISODES, Plan, Session
-from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import progress
+from toolscape.files import make_folder
 from toolscape.graph_builder.extras import require
 from toolscape.opening import log, open_world
 from toolscape.rows import Rows
-from toolscape.runs import INTERRUPTED, run_rows, version_of
+from toolscape.runs import INTERRUPTED, find_run, run_rows, version_of
 from toolscape.training_setup import (
     CHECKPOINTS,
     STEPS,
     Setup,
     TrainingWorld,
     check_count,
-    make_folder,
     read_hyper,
     world_options,
     write_checkpoint,
@@ -203,20 +203,7 @@ def _load(
     world: World, run: str | None, live: bool, settings: TrainingWorld, *, with_bonus: bool
 ) -> tuple[str, Session]:
     with open_world(world, **world_options(settings)) as opened:
-        runs = {r["name"]: r for r in opened.store.runs(opened.must_be_stored().name) if r["curve"]}
-        names = [run] if run in runs else [name for name in runs if name.startswith(run or "")]
-        if not runs:
-            raise ToolscapeError(
-                f"World {opened.name!r} has no run. Make one with: toolscape train"
-            )
-        if not names:
-            raise unknown_name("run", run or "", runs)
-        if len(names) > 1:
-            raise ToolscapeError(
-                f"Say which run with --run: there are {len(names)}, such as {names[0]} and "
-                f"{names[1]}. List them with: toolscape query runs"
-            )
-        row = runs[names[0] or ""]
+        row = find_run(opened, run)
         saved = json.loads(row["settings"])
         if saved["world"] != version_of(opened.stored):
             raise ToolscapeError(f"The world has changed since {row['name']}. Train again.")

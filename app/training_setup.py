@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
@@ -20,6 +19,7 @@ from toolscape.agents.session import MakeArena, Plan
 from toolscape.agents.task import make_task
 from toolscape.analysis import Analysis, read_target
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.files import write_file
 from toolscape.graph_builder.sources import to_json
 from toolscape.kg.backend import Row
 from toolscape.kg.schema import NODES
@@ -176,20 +176,5 @@ class Setup:
         return row
 
 
-def make_folder(folder: str | os.PathLike[str]) -> Path:
-    path = Path(folder).expanduser().absolute()
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ToolscapeError(f"Cannot make the folder {path}: {error.strerror}.") from None
-    return path
-
-
 def write_checkpoint(folder: Path, name: str, checkpoint: bytes) -> Path:
-    """Replace the file in one move, so that a crash leaves the earlier one."""
-    path, draft = folder / f"{name}.npz", folder / f"{name}.{os.getpid()}.part"
-    try:
-        draft.write_bytes(checkpoint)
-        return draft.replace(path)
-    except OSError as error:
-        raise ToolscapeError(f"Cannot write {path}: {error.strerror}.") from None
+    return write_file(folder / f"{name}.npz", checkpoint)

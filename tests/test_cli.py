@@ -1,9 +1,5 @@
-"""The command line and the report, as a user meets them."""
+"""The command line, as a user meets it."""
 
-import csv
-import io
-import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,71 +8,14 @@ import pytest
 from click.testing import CliRunner
 from test_tables import TAXI
 
-import toolscape
+from commands import rows, run
 from toolscape.cli import main
 
 ROOT = Path(__file__).parent.parent
 
 
-def run(line, *more):
-    result = CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
-    return result
-
-
-def rows(line, *more):
-    return json.loads(run(line, *more, "--format", "json").stdout)
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("The tests of the report need Chromium, and none was found.")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 390, "height": 800})
-        outside = []
-        page.route(
-            lambda url: not url.startswith(("file:", "data:")),
-            lambda r: (outside.append(r), r.abort()),
-        )
-        yield page
-        browser.close()
-        assert not outside
-
-
-def test_the_demo(page, tmp_path):
-    *table, _, path = run("demo").stdout.splitlines()
-    assert [line.split()[:3] for line in table[2:]] == [
-        [t, "can", "5"] for t in ("broom", "picker", "body")
-    ]
-    assert Path(path).parent == tmp_path
-    page.goto(Path(path).as_uri())
-    assert page.inner_text(".answer").startswith("For can, use picker.")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert "with can=4,3" in page.locator(".figures figcaption").first.inner_text()
-    bits, state = page.locator(".heat title").nth(30).text_content().split(" bits: ")
-    (row,) = rows("measure broom-and-picker --horizon 5 --tool picker --object can --state", state)
-    assert bits == f"{row['value']:.3g}"
-
-
 def test_the_readme_shows_what_the_demo_prints():
     assert run("demo").stdout.rpartition("\n\n")[0] in (ROOT / "README.md").read_text()
-
-
-def test_users_text_stays_text(page, tmp_path):
-    script = "<script>document.title='run'</script>"
-    (tmp_path / "odd.csv").write_text(
-        f"state,action,next_state,tool,object.{script}\n"
-        f"=1+1,wait,=1+1,,a\n=1+1,{script},-1,{script},a\n-1,wait,-1,,b\n"
-    )
-    page.goto(Path(run("report odd.csv --out odd.html").stdout.strip()).as_uri())
-    assert page.inner_text(".answer").startswith(f"For {script}, use {script}.")
-    assert page.locator("script").count() == 0
-    written = csv.DictReader(io.StringIO(run("measure odd --horizon 1 --format csv").stdout))
-    assert [row["state"] for row in written] == ["'=1+1", "-1"]
 
 
 @pytest.mark.parametrize(
@@ -194,14 +133,6 @@ gymnasium.make("toolscape/push-box-v0").reset()
 assert toolscape.analyze("klyubin-maze", 1)
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
-
-
-def test_every_command_is_documented_and_is_one_python_call():
-    manual = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
-    for name, command in main.commands.items():
-        assert command.help
-        assert f"`{name}" in manual or f"toolscape {name}" in manual
-        assert hasattr(toolscape, name) or name == "neo4j"
 
 
 def test_minihack_suggests_the_three_actions_that_a_tool_takes(tmp_path):

@@ -1,0 +1,99 @@
+"""The `export` call: a report's figures and tables, and a world's graphs, as files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from toolscape import export_graphs
+from toolscape.empowerment.channel import check_horizon
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.export_formats import FIGURE_FORMATS, TABLE_FORMATS, write_blocks
+from toolscape.files import FilePath, make_folder
+from toolscape.opening import OpenWorld, WorldOptions, log, open_world
+from toolscape.rows import Rows
+
+if TYPE_CHECKING:
+    from toolscape.graph_builder.sources import World
+
+_WRITE_GRAPH = {
+    "graphml": export_graphs.write_state_graph,
+    "parquet": export_graphs.write_transitions,
+}
+FORMATS = (*FIGURE_FORMATS, *TABLE_FORMATS, *_WRITE_GRAPH)
+_QUICK_GRAPHML = 100_000
+_STATE_GRAPH = "The state graph"
+
+
+def export(
+    world: World,
+    out: FilePath,
+    horizon: int | None = None,
+    *,
+    formats: str | Sequence[str] = (),
+    estimate: bool = False,
+    **settings: Unpack[WorldOptions],
+) -> Rows:
+    """Write the report's figures and tables, and the graphs, into the folder `out`.
+
+    `formats` chooses among svg, pdf, png, csv, tex, graphml and parquet; by default all. If `out`
+    ends in `.graphml` or `.parquet`, it is the one file written, and holds the state graph.
+    """
+    if horizon is not None:
+        check_horizon(horizon)
+    wanted = _read_formats(formats)
+    path = Path(out).expanduser().absolute()
+    suffix = path.suffix.lower().removeprefix(".")
+    if suffix in (*FIGURE_FORMATS, *TABLE_FORMATS):
+        raise ToolscapeError(
+            f"Figures and tables are many files. Give a folder as --out, with --as {suffix}."
+        )
+    with open_world(world, **settings) as opened:
+        if suffix in _WRITE_GRAPH:
+            files = [(_WRITE_GRAPH[suffix](opened.graph, _not_source(opened, path)), _STATE_GRAPH)]
+        else:
+            files = list(_write_folder(opened, path, wanted, horizon, estimate))
+    return Rows(("file", "shows"), [(str(file), about) for file, about in files])
+
+
+def _read_formats(formats: str | Sequence[str]) -> list[str]:
+    text = formats if isinstance(formats, str) else ",".join(formats)
+    names = [name.strip(" .").replace("latex", "tex") for name in text.lower().split(",") if name]
+    for name in names:
+        if name not in FORMATS:
+            raise unknown_name("format", name, FORMATS)
+    return list(dict.fromkeys(names))
+
+
+def _write_folder(
+    opened: OpenWorld, folder: Path, wanted: list[str], horizon: int | None, estimate: bool
+) -> Iterator[tuple[Path, str]]:
+    from toolscape.report_contents import Contents
+
+    contents, formats = Contents(opened, horizon, estimate), wanted or FORMATS
+    for name in ("matrix.csv", "characterisation.csv", "transitions.parquet", "states.parquet"):
+        _not_source(opened, folder / name)
+    yield from write_blocks(contents.blocks(), make_folder(folder), formats)
+    if not contents.measured:
+        return
+    graph = opened.graph
+    if "parquet" in formats:
+        yield export_graphs.write_transitions(graph, folder / "transitions.parquet"), _STATE_GRAPH
+        about = "Each state's entities and measures"
+        yield export_graphs.write_states(opened, folder / "states.parquet"), about
+    if "graphml" in formats:
+        about = "The tools and objects, with their relations"
+        yield export_graphs.write_tool_graph(opened, folder / "tools.graphml"), about
+        if wanted or graph.n_transitions <= _QUICK_GRAPHML:
+            yield export_graphs.write_state_graph(graph, folder / "states.graphml"), _STATE_GRAPH
+        else:
+            log.info(
+                "The state graph is large, so its GraphML is written only with --as graphml."
+            )
+
+
+def _not_source(opened: OpenWorld, path: Path) -> Path:
+    if str(path.resolve()) == (opened.store.world(opened.name) or opened.stored).source:
+        raise ToolscapeError(f"{path} is the world's own file. Choose another place with --out.")
+    return path

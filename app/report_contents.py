@@ -1,0 +1,136 @@
+"""All that a report holds, for the page and for `export`."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+from toolscape import report_runs
+from toolscape.analysis import Analysis
+from toolscape.blocks import Chapter, Figure, Table
+from toolscape.drawing import Painter
+from toolscape.empowerment.graph import BODY
+from toolscape.empowerment.results import Result
+from toolscape.matrices import characterisation_rows, matrix_rows
+from toolscape.opening import OpenWorld, incompleteness
+from toolscape.plots import draw_links
+from toolscape.report_landscapes import Canvas, amount
+from toolscape.report_sections import Section
+from toolscape.rows import Rows
+from toolscape.slices import Slicer
+
+MOST_CELLS = 10_000
+_LIBRARIES = ("numpy", "numba", "gymnasium")
+
+
+class Measured:
+    """What a report says of a world's graph. Whatever is not stored yet is computed and stored."""
+
+    def __init__(self, opened: OpenWorld, horizon: int | None, estimate: bool) -> None:
+        self._analysis = analysis = Analysis(opened, estimate=estimate)
+        self.graph = graph = opened.graph
+        self.tools = analysis.tools
+        self.horizon = horizon = analysis.horizon(horizon, analysis.targets)
+        self.start = int(graph.starts[0]) if len(graph.starts) else 0
+        self.notes = [*graph.meta.get("notes", ()), *filter(None, [incompleteness(opened.stored)])]
+        self.canvas: Canvas | None = None
+        if "map" in graph.meta and sum(map(len, graph.meta["map"]["ground"])) > MOST_CELLS:
+            self.notes.append(f"The map has more than {MOST_CELLS:,} cells, so it is not drawn.")
+        elif "map" in graph.meta:
+            self.canvas = Slicer(graph), Painter(graph)
+        joint = [t for t in analysis.stored_targets(horizon) if t not in analysis.targets]
+        self._targets = analysis.targets + joint
+        self.sections = [Section(analysis, t, horizon, self.canvas) for t in self._targets]
+        analysis.save()
+
+    @property
+    def estimates(self) -> list[Result]:
+        return [
+            result
+            for section in self.sections
+            for measure, results in section.results.items()
+            for result in results
+            if result.estimate and measure not in ("pareto", "reliability")
+        ]
+
+    @cached_property
+    def links(self) -> Figure:
+        """The tool-object graph: what the body controls, and what each tool adds to."""
+        edges = [
+            (bits.tool, section.name, bits.value, _link_text(bits, steps))
+            for section in self.sections
+            for bits, steps in zip(
+                section.results["empowerment"], section.results["latency"], strict=True
+            )
+            if bits.value and (bits.gain or bits.tool == BODY)
+        ]
+        shown = dict.fromkeys(tool for section in self.sections for tool in section.tools)
+        return Figure(
+            "Tools and objects",
+            draw_links(list(shown), [section.name for section in self.sections], edges),
+            f"Mean empowerment at horizon {self.horizon}, and mean latency. A tool has a line "
+            "only to the objects over which it adds control.",
+        )
+
+    def blocks(self) -> Iterator[Figure | Table]:
+        given = self._analysis, self._targets, self.horizon
+        yield Table("Matrix", matrix_rows(*given))
+        yield Table("Characterisation", characterisation_rows(*given))
+        if self.canvas:
+            yield Figure("The start", self.canvas[1].state(self.start, standalone=True))
+        yield self.links
+        for section in self.sections:
+            if section.landscapes:
+                yield from section.landscapes.figures()
+                yield section.landscapes.table()
+            yield from section.curves
+
+
+class Contents:
+    def __init__(self, opened: OpenWorld, horizon: int | None, estimate: bool) -> None:
+        found = opened.store.world(opened.name)
+        is_played = found is not None and not found.has_graph and horizon is None
+        self.measured = None if is_played else Measured(opened, horizon, estimate)
+        self.world = found if found and is_played else opened.stored
+        self.painter = self.measured and self.measured.canvas and self.measured.canvas[1]
+        self.chapters: list[Chapter] = report_runs.chapters(opened, self.painter)
+        self._dialect = opened.store.backend.dialect
+
+    @property
+    def making(self) -> Table:
+        world = self.world
+        # A report gets passed on, so it names the file but not the user's folders.
+        origin = Path(world.source).name if Path(world.source).is_absolute() else world.source
+        facts = {
+            "source": origin,
+            "SHA-256": world.fingerprint or None,
+            "options": "none" if world.options == "{}" else world.options,
+            "seed": "default" if world.seed is None else str(world.seed),
+            "horizon": self.measured and str(self.measured.horizon),
+            "store": self._dialect,
+            "toolscape": version("toolscape"),
+            "python": platform.python_version(),
+            **{name: version(name) for name in _LIBRARIES},
+        }
+        rows = Rows(("setting", "value"), [fact for fact in facts.items() if fact[1]])
+        return Table("How this was made", rows)
+
+    def blocks(self) -> Iterator[Figure | Table]:
+        """Yield every figure, each as a file by itself, and every table."""
+        if self.measured:
+            yield from self.measured.blocks()
+        for chapter in self.chapters:
+            for block in chapter.blocks:
+                if isinstance(block, Figure) and self.painter:
+                    yield Figure(block.title, self.painter.standalone(block.svg), block.caption)
+                elif isinstance(block, Figure | Table):
+                    yield block
+        yield self.making
+
+
+def _link_text(bits: Result, steps: Result) -> str:
+    text = f"{'≈ ' * bits.estimate}{bits.value:.3g} bits"
+    return f"{text}, {'≈ ' * steps.estimate}{amount(steps.value, 'steps')}" if steps.value else text

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import site
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
@@ -15,21 +15,24 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from unittest.mock import patch
 
-from toolscape.agents.outcome import Outcome, run
-from toolscape.agents.session import Plan
-from toolscape.agents.task import Task
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.extras import require
 
 Key = TypeVar("Key")
-_held: list[Task] = []
+Task = TypeVar("Task")
+Plan = TypeVar("Plan")
+Outcome = TypeVar("Outcome")
+_held: list[Any] = []
 """In a worker: the task, which is sent once."""
 
 
 def run_locally(
-    task: Task, plans: Iterable[tuple[Key, Plan]], workers: int
+    task: Task,
+    plans: Iterable[tuple[Key, Plan]],
+    workers: int,
+    work: Callable[[Task, Plan], Outcome],
 ) -> Iterator[tuple[Key, Outcome | BaseException]]:
-    """Yield each plan's key and result as it comes. Workers are forked only between yields."""
+    """Yield each plan's key and `work` as it comes. Workers are forked only between yields."""
     # A fork shares the graph's memory, and does not run the user's script again.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     # One pool for each worker, since a worker that is killed takes its whole pool with it.
@@ -46,7 +49,7 @@ def run_locally(
     try:
         for key, plan in plans:
             pool = idle.pop() if idle else ProcessPoolExecutor(1, context, _hold, (task,))
-            busy[pool.submit(_run_held, plan)] = key, pool
+            busy[pool.submit(_run_held, work, plan)] = key, pool
             if len(busy) == workers:
                 yield from finish_some()
         while busy:
@@ -57,12 +60,15 @@ def run_locally(
 
 
 def run_on_ray(
-    task: Task, plans: Iterable[tuple[Key, Plan]], address: str
+    task: Task,
+    plans: Iterable[tuple[Key, Plan]],
+    address: str,
+    work: Callable[[Task, Plan], Outcome],
 ) -> Iterator[tuple[Key, Outcome | BaseException]]:
     """Do the same on the cluster at `address`: `auto`, `local` or `ray://HOST:PORT`."""
     require("ray", "cluster", "A sweep on Ray")
     with _connected(address) as ray:
-        shared, remote = ray.put(task), ray.remote(run)
+        shared, remote = ray.put(task), ray.remote(work)
         busy = {remote.remote(shared, plan): key for key, plan in plans}
         while busy:
             (ready,), _ = ray.wait(list(busy))
@@ -105,9 +111,9 @@ def _private_cluster(stack: ExitStack) -> dict[str, str]:
     }
 
 
-def _hold(task: Task) -> None:
+def _hold(task: object) -> None:
     _held.append(task)
 
 
-def _run_held(plan: Plan) -> Outcome:
-    return run(_held[0], plan)
+def _run_held(work: Callable[[Any, Plan], Outcome], plan: Plan) -> Outcome:
+    return work(_held[0], plan)

@@ -9,7 +9,10 @@ from toolscape import cli_options as shared
 from toolscape.cli_options import Command, prints_rows
 from toolscape.rows import Rows
 
-_REWARDS = "potential, object, full, count, object+count, rnd or none"
+_REWARDS = (
+    "potential, object, full, count, object+count, rnd or none; with continuous actions baerle, "
+    "curiosity or none"
+)
 
 
 def _world(command: Command) -> Command:
@@ -34,8 +37,16 @@ def _training(command: Command) -> Command:
             callback=shared.assignments(typed=True),
             help="A setting of the learner, such as learning_rate=0.0003.",
         ),
-        click.option("--algorithm", type=click.Choice(["ppo", "a2c"]), default="ppo"),
-        click.option("--steps", default=500_000, show_default=True, help="The budget of a run."),
+        click.option(
+            "--bonus",
+            multiple=True,
+            metavar="KEY=VALUE",
+            callback=shared.assignments(typed=True),
+            help="A setting of baerle or curiosity, such as warmup=5000.",
+        ),
+        click.option("--device", help="Where torch runs, such as cpu or cuda."),
+        click.option("--algorithm", type=click.Choice(["ppo", "a2c", "sac", "dqn"])),
+        click.option("--steps", type=int, help="The budget of a run. On a graph, 500000."),
         click.option("--tool", help="By default the one that select puts first."),
         click.option(
             "--object", "objects", multiple=True, metavar="NAME", help="By default the goal's."
@@ -64,6 +75,10 @@ def _read_horizons(_: click.Context, __: click.Parameter, texts: tuple[str, ...]
         raise click.BadParameter("give horizons such as 3,6 or 8/3.") from None
 
 
+def _read_names(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[str]:
+    return [part.strip() for text in texts for part in text.split(",")]
+
+
 def _read_betas(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[float]:
     try:
         return [float(part) for text in texts for part in text.split(",")]
@@ -72,7 +87,8 @@ def _read_betas(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 
 
 @click.command()
-@click.option("--reward", default="potential", show_default=True, help=f"One of {_REWARDS}.")
+@click.option("--reward", help=f"One of {_REWARDS}. By default the first.")
+@click.option("--memory", metavar="CONFIGURATION", help="Train DQN with this episodic memory.")
 @_training
 @shared.horizon
 @click.option("--held-horizon", type=int, help="The horizon once the tool is held.")
@@ -85,6 +101,7 @@ def _read_betas(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 @click.option("--tensorboard", metavar="FOLDER", help="Write TensorBoard logs there.")
 @_world
 @prints_rows
+@shared.only_given
 def train(**arguments: Any) -> Rows:
     """Train an agent, and store the run.
 
@@ -99,9 +116,11 @@ def train(**arguments: Any) -> Rows:
     "--reward",
     "rewards",
     multiple=True,
-    default=["none,object,potential"],
-    show_default=True,
+    callback=_read_names,
     help=f"Any of {_REWARDS}.",
+)
+@click.option(
+    "--memory", multiple=True, callback=_read_names, help="Configurations of episodic memory."
 )
 @click.option(
     "--horizon",
@@ -120,13 +139,14 @@ def train(**arguments: Any) -> Rows:
 @click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: auto, local or ray://HOST.")
 @_world
 @prints_rows
-def sweep(rewards: tuple[str, ...], **arguments: Any) -> Rows:
+@shared.only_given
+def sweep(**arguments: Any) -> Rows:
     """Train every combination of rewards, horizons, weights and seeds not yet stored.
 
     \b
     toolscape sweep corridor --reward object --horizon 2,6 --beta 0.03,0.1
     """
-    return toolscape.sweep(rewards=",".join(rewards).split(","), **arguments)
+    return toolscape.sweep(**arguments)
 
 
 @click.command()
@@ -136,6 +156,7 @@ def sweep(rewards: tuple[str, ...], **arguments: Any) -> Rows:
 @click.option("--seed", default=0, help="The seed of the episodes.")
 @_world
 @prints_rows
+@shared.only_given
 def evaluate(**arguments: Any) -> Rows:
     """Play a trained agent, with the task's rewards alone."""
     return toolscape.evaluate(**arguments)

@@ -8,11 +8,13 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, Unpack
 
 from toolscape.agents.guidance import Guidance
+from toolscape.agents.outcome import run
 from toolscape.agents.pools import run_locally, run_on_ray
 from toolscape.agents.session import Plan
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import progress
 from toolscape.empowerment.threads import THREADS
+from toolscape.files import make_folder
 from toolscape.kg.backend import Row
 from toolscape.opening import log, open_world
 from toolscape.rows import Rows
@@ -23,7 +25,6 @@ from toolscape.training_setup import (
     Setup,
     TrainingWorld,
     check_count,
-    make_folder,
     read_hyper,
     world_options,
 )
@@ -104,6 +105,9 @@ def sweep(
                     keep(row, error)
 
         task = setup.task
-        for job in run_on_ray(task, jobs(), ray) if ray else run_locally(task, jobs(), workers):
+        done_jobs = (
+            run_on_ray(task, jobs(), ray, run) if ray else run_locally(task, jobs(), workers, run)
+        )
+        for job in done_jobs:
             keep(*job)
     return run_rows(done[name] for name in rows)

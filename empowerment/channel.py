@@ -33,6 +33,11 @@ class Channel:
         """
         if not isinstance(graph, StateGraph):
             raise ToolscapeError(f"A measure takes a StateGraph, not {graph!r}. See build_graph.")
+        if "continuous" in graph.meta:
+            raise ToolscapeError(
+                "This is a sample of a continuous world's states, with no transitions to count. "
+                "Estimate with toolscape.measure, toolscape.analyze or toolscape.svgd_empowerment."
+            )
         names = [objects] if isinstance(objects, str) else objects
         if names:
             sensor = joint_codes([graph.entity(name).codes for name in names])

@@ -15,8 +15,8 @@ import pytest
 from click.testing import CliRunner
 
 import toolscape
-from toolscape import ToolscapeError
-from toolscape.agents import pools
+from toolscape import ToolscapeError, sweeping
+from toolscape.agents import outcome
 from toolscape.agents.session import Session
 from toolscape.cli import main
 from toolscape.graph_builder import extras
@@ -124,16 +124,17 @@ def test_runs_are_linked_to_world_and_tool(back_end, request):
     assert [row["converged_steps"] for row in rows] == [alone["converged_steps"], None]
 
 
-def test_a_sweep_outlives_failures_and_resumes(monkeypatch):
-    def run(task, plan, run=pools.run):
-        if plan.guidance.reward == "none" and plan.seed:
-            os._exit(1)
-        return 1 / 0 if plan.guidance.reward == "none" else run(task, plan)
+def run_or_fail(task, plan):
+    if plan.guidance.reward == "none" and plan.seed:
+        os._exit(1)
+    return 1 / 0 if plan.guidance.reward == "none" else outcome.run(task, plan)
 
+
+def test_a_sweep_outlives_failures_and_resumes(monkeypatch):
     grid = "--horizon", "2,4/1", "--beta", "0.001,0.01", "--seeds", "2"
     words = "sweep", "room.toml", *grid, "--steps", "1024"
     with monkeypatch.context() as patch:
-        patch.setattr(pools, "run", run)
+        patch.setattr(sweeping, "run", run_or_fail)
         first = cli(*words)
     assert [row["reward"] for row in first] == ["none"] * 2 + ["object"] * 8 + ["potential"] * 2
     assert [row["status"] for row in first] == ["failed"] * 2 + ["finished"] * 10
@@ -209,7 +210,7 @@ def test_a_run_is_refused_once_its_world_has_changed():
 
 
 def test_a_missing_extra_gives_the_install_command():
-    with pytest.raises(ToolscapeError, match=r"pip install '\.\[cluster\]'"):
+    with pytest.raises(ToolscapeError, match=r"-m pip install 'toolscape\[cluster\]'"):
         extras.require("no_such_module", "cluster", "This")
 
 

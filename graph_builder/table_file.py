@@ -16,11 +16,14 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints
-from toolscape.empowerment.errors import ToolscapeError
-from toolscape.graph_builder.text import read_text
+from toolscape.empowerment.errors import LimitError, ToolscapeError
+from toolscape.graph_builder.text import check_file, read_text
 
 REQUIRED = ("state", "action", "next_state")
 OPTIONAL = ("probability", "count", "tool", "reward", "terminated", "start")
+MOST_ROWS = 200_000_000
+TEXT = pa.large_string()
+"""A column's text can be longer than the 2 GB that Arrow's usual type holds."""
 
 _HEADER = re.compile(r"(?im)^.*\bnext[ _-]?state\b.*$")
 _DELIMITERS = ",;\t|"
@@ -46,7 +49,7 @@ class Cells:
             elif name in columns:
                 raise ToolscapeError(f"{origin}: column {name!r} is there twice.")
             else:
-                columns[name] = _tidy(column.combine_chunks())
+                columns[name] = _tidy(column).combine_chunks()
         if missing := [name for name in REQUIRED if name not in columns]:
             raise ToolscapeError(
                 f"{origin}: column {missing[0]!r} is missing. A table needs "
@@ -73,7 +76,7 @@ class Cells:
         column = self.columns[name]
         if required:
             self.refuse(np.asarray(column.is_null()), name, ".")
-        return column.cast(pa.string())
+        return column.cast(TEXT)
 
     def numbers(self, name: str, *, empty: float | None = None) -> Floats:
         """Read a column that may have decimal commas, or percentages or fractions like 1/3."""
@@ -105,10 +108,18 @@ class Cells:
 def read_cells(path: Path) -> Cells:
     try:
         if path.suffix.lower() == ".parquet":
-            return Cells.from_arrow(pyarrow.parquet.read_table(path), str(path))
+            return _read_parquet(path)
         return _read_csv(path)
     except (pa.ArrowException, OSError, csv.Error) as error:
         raise ToolscapeError(f"Cannot read {path}: {error}") from None
+
+
+def _read_parquet(path: Path) -> Cells:
+    check_file(path)
+    with pyarrow.parquet.ParquetFile(path) as file:
+        if (n_rows := file.metadata.num_rows) > MOST_ROWS:
+            raise LimitError(f"{path} has {n_rows:,} rows, but the limit is {MOST_ROWS:,}.")
+        return Cells.from_arrow(file.read(), str(path))
 
 
 def _read_csv(path: Path) -> Cells:
@@ -176,17 +187,17 @@ def _refuse_misspelling(header: str, origin: str) -> None:
         )
 
 
-def _tidy(column: pa.Array) -> pa.Array:
+def _tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Trim text, and make empty cells null."""
     if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+        column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type):
         return pc.if_else(pc.is_nan(column), None, column)
     if pa.types.is_integer(column.type):
         return column
     if pa.types.is_nested(column.type):
-        column = pa.array([None if v is None else str(v) for v in column.to_pylist()])
-    trimmed = pc.utf8_trim_whitespace(column.cast(pa.string()))
+        column = pa.chunked_array([[None if v is None else str(v) for v in column.to_pylist()]])
+    trimmed = pc.utf8_trim_whitespace(column.cast(TEXT))
     return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
 
 

@@ -8,7 +8,7 @@ from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import BODY, OWN, Entity, StateGraph
 from toolscape.graph_builder.outcomes import Outcomes
 from toolscape.graph_builder.scope import Scope
-from toolscape.graph_builder.table_file import Cells
+from toolscape.graph_builder.table_file import TEXT, Cells
 
 # Wide enough for three thirds typed as 0.333.
 _SUM_TOLERANCE = 1.001e-3
@@ -22,7 +22,7 @@ def read_outcomes(cells: Cells, scope: Scope, states: pa.Array | None = None) ->
     """Check a table's rows. States are numbered as in `states`, then as they appear."""
     n_rows = len(cells.row_numbers)
     ends = [cells.text(name, required=True) for name in ("state", "next_state")]
-    listed = pa.array([], pa.string()) if states is None else states
+    listed = pa.array([], TEXT) if states is None else states.cast(TEXT)
     codes, names = _encode(pa.concat_arrays([listed, *ends]))
     state, next_state = codes[len(listed) :].reshape(2, n_rows)
     action, actions = _encode(cells.text("action", required=True))
@@ -75,7 +75,7 @@ def read_outcomes(cells: Cells, scope: Scope, states: pa.Array | None = None) ->
 def _encode(text: pa.Array) -> tuple[Ints, pa.Array]:
     """Return a code per cell (-1 if empty), and the distinct texts in order of appearance."""
     encoded = text.dictionary_encode()
-    return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary
+    return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary.cast(pa.string())
 
 
 def _weights(cells: Cells) -> tuple[Floats | None, Ints | None]:

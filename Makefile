@@ -4,7 +4,7 @@ UV := $(shell command -v uv || echo .tools/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --python .venv --constraints constraints.txt
 
-.PHONY: demo demo-minihack test lint benchmark constraints
+.PHONY: demo demo-minihack test lint check-install benchmark constraints
 
 demo: | .venv
 	$(INSTALL) --editable .
@@ -16,7 +16,7 @@ demo-minihack: | .venv
 
 test: | .venv
 	$(INSTALL) --editable '.[all]' --group test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: | .venv
 	$(INSTALL) --editable '.[all]' --group lint
@@ -24,6 +24,9 @@ lint: | .venv
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p toolscape
 	$(BIN)/lint-imports
+
+check-install: | $(UV)
+	PYTHON=$(PYTHON) .ci/install $(UV)
 
 # One benchmark: make benchmark ONLY=kernels
 benchmark: | .venv
@@ -35,7 +38,7 @@ constraints: | $(UV)
 		--all-extras --group test --group lint --group benchmark pyproject.toml > constraints.txt
 
 .venv: | $(UV)
-	$(UV) venv --quiet --python $(PYTHON) .venv
+	$(UV) venv --quiet --seed --python $(PYTHON) .venv
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools

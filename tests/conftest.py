@@ -8,10 +8,18 @@ from toolscape.empowerment.errors import ToolscapeError
 from toolscape.kg.server import LocalServer
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the tests on Neo4j in one worker, so that one server serves them all."""
+    for item in items:
+        if "neo4j_server" in item.fixturenames or "neo4j" in item.name:
+            item.add_marker(pytest.mark.xdist_group("neo4j"))
+
+
 def pytest_sessionfinish(session):
     """In CI everything is installed, so a skip means that something went untested."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") and reporter.stats.get("skipped"):
+    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nFAILED: tests were skipped although CI is set.", red=True)
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 

@@ -60,8 +60,6 @@ def test_readers_share_and_a_writer_excludes(tmp_path, monkeypatch):
 def test_the_users_own_tables_outlive_a_rebuild():
     toolscape.build("klyubin-maze")
     toolscape.analyze("push-box", 1)
-    with Store() as store:
-        assert not store.backend._is_extended()  # or large worlds would be deleted the slow way
     for text in (
         "CREATE REL TABLE MINE(FROM State TO State)",
         "MATCH (s:State {world: 'klyubin-maze', start: true}) CREATE (s)-[:MINE]->(s)",

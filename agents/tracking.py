@@ -14,9 +14,8 @@ import numpy as np
 
 from toolscape.agents.locating import Env, Index, Namer, follow
 from toolscape.empowerment.arrays import Floats
-from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import StateGraph
-from toolscape.graph_builder.custom_env_names import entity_values, state_name
+from toolscape.graph_builder.custom_env_names import state_name
 from toolscape.graph_builder.experience import Experience
 from toolscape.graph_builder.sources import build_graph
 from toolscape.graph_builder.spaces import action_key, list_actions
@@ -144,7 +143,7 @@ class Recorded(OneGraph):
     ) -> float | None:
         pair = self._name, self._numbers[action_key(action)]
         if self._tool_of and pair not in self._experience.tools:
-            self._experience.tools[pair] = self._tool_of(self._described, action)
+            self._experience.note_tool(*pair, self._tool_of(self._described, action))
         value = self._enter(observation, terminated, info)
         self._experience.add(*pair, self._name, 0.0, terminated)
         self._steps += 1
@@ -152,15 +151,7 @@ class Recorded(OneGraph):
 
     def _enter(self, observation: Any, terminated: bool, info: Mapping[str, Any]) -> float | None:
         self._described = self._namer.describe(observation, info)
-        values = entity_values(self._described)
-        self.state = self._name = state_name(values)
-        known = self._experience.values
-        if known and values.keys() != next(iter(known.values())).keys():
-            raise ToolscapeError(
-                f"Every state needs the same entities, but one is {self._name!r} and another "
-                f"{next(iter(known))!r}. Pass entities, a function that returns them."
-            )
-        known.setdefault(self._name, values)
+        self.state = self._name = self._experience.name_of(self._described)
         return self.table.at(self.table.index.find(self._name, terminated)) if self.table else None
 
 

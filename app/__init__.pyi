@@ -1,3 +1,4 @@
+from . import memory as memory
 from .agents.wrapper import EmpowermentReward as EmpowermentReward
 from .comparing import analyze as analyze
 from .comparing import characterize as characterize

@@ -9,9 +9,7 @@ from multiprocessing.util import Finalize
 from typing import Any, ClassVar
 
 from toolscape.empowerment.errors import InUseError, ToolscapeError, unknown_name
-from toolscape.graph_builder.custom_env_names import entity_values, state_name
 from toolscape.graph_builder.experience import Experience, check_alike
-from toolscape.graph_builder.scope import Scope
 from toolscape.kg.store import Location, Store, check_recordable, locate
 from toolscape.opening import log
 
@@ -52,11 +50,11 @@ class Recorder:
         Recorder._open = {key: other for key, other in self._open.items() if other is not self}
 
     def name_of(self, described: Mapping[str, Any]) -> str:
-        values = entity_values(described)
-        name = state_name(values)
+        name = self.experience.name_of(described)
+        if not self.described:
+            self._check(self.experience.values[name])
         if name not in self.described:
-            self._check(values)
-            self.described[name], self.experience.values[name] = copy.deepcopy(described), values
+            self.described[name] = copy.deepcopy(described)
         return name
 
     def save_if_due(self) -> None:
@@ -81,14 +79,6 @@ class Recorder:
 
     def _check(self, values: Mapping[str, str]) -> None:
         """Refuse at the first state what would otherwise fail only after the whole run."""
-        if self.described:
-            Scope().check(len(self.described))
-            if list(values) != list(first := next(iter(self.experience.values.values()))):
-                raise ToolscapeError(
-                    f"Every state needs the same entities in the same order, but one has "
-                    f"{list(first)} and another {list(values)}. Give an absent one the value None."
-                )
-            return
         for entity in self._objects or ():
             if entity not in values:
                 raise unknown_name("entity", entity, values)

@@ -84,7 +84,7 @@ class _Notebook:
         number, experience = self._numbers[action_key(action)], self.recorder.experience
         if self._tool_of and (state, number) not in experience.tools:
             tool = self._tool_of(self.recorder.described[state], self._actions[number])
-            experience.tools[state, number] = None if tool in (None, "body") else str(tool)
+            experience.note_tool(state, number, tool)
         experience.add(state, number, next_state, float(reward), bool(terminated))
 
 

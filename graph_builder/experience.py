@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 
 from toolscape.empowerment.arrays import Ints
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.empowerment.graph import OWN, Entity, StateGraph
+from toolscape.empowerment.graph import BODY, OWN, Entity, StateGraph
+from toolscape.graph_builder.custom_env_names import entity_values, state_name
 from toolscape.graph_builder.outcomes import ENDED_SUFFIX, Outcomes
+from toolscape.graph_builder.scope import Scope
 
 
 class Experience:
@@ -28,6 +30,23 @@ class Experience:
 
     def __bool__(self) -> bool:
         return bool(self._tallies)
+
+    def name_of(self, described: Mapping[str, Any]) -> str:
+        """Return the name of the state with these entities, and keep their values."""
+        values = entity_values(described)
+        name = state_name(values)
+        if name not in self.values:
+            Scope().check(len(self.values))
+            if list(values) != list(first := next(iter(self.values.values()), values)):
+                raise ToolscapeError(
+                    f"Every state needs the same entities in the same order, but one has "
+                    f"{list(first)} and another {list(values)}. Give an absent one the value None."
+                )
+            self.values[name] = values
+        return name
+
+    def note_tool(self, state: str, action: int, tool: object) -> None:
+        self.tools[state, action] = None if tool in (None, BODY) else str(tool)
 
     def start(self, state: str) -> None:
         self._starts[state] = None

@@ -17,7 +17,7 @@ from toolscape.empowerment.progress import progress
 from toolscape.graph_builder.explorer_engine import Engine, S
 from toolscape.graph_builder.explorer_record import NOWHERE, Record, Tally
 from toolscape.graph_builder.explorer_trail import RESET, RESTORE, Surprise, read_history
-from toolscape.graph_builder.scope import Scope
+from toolscape.graph_builder.scope import Scope, resets_to_try
 
 SAMPLES = 256
 _MAX_FAILURES = 200
@@ -49,7 +49,7 @@ class Explorer(Generic[S]):
     def find_starts(self, resets: int | None) -> None:
         """Reset with further seeds: `resets` in all, or until new starts have long stopped."""
         starts, latest = self.record.seeds, 0
-        while self._n_resets < (resets or latest + max(64, 16 * len(starts))):
+        while self._n_resets < (resets or resets_to_try(latest, len(starts))):
             known = len(starts)
             self._reset(self._n_resets)
             self._n_resets += 1

@@ -16,7 +16,7 @@ from toolscape.empowerment.graph import Entity, StateGraph
 from toolscape.graph_builder.custom_env_state import Loan
 from toolscape.graph_builder.maps import COLOURS, Map, Sprite, Tile, cell_name
 from toolscape.graph_builder.outcomes import Outcomes
-from toolscape.graph_builder.scope import Scope
+from toolscape.graph_builder.scope import Scope, resets_to_try
 
 _ACTIONS = {
     FrozenLakeEnv: ("left", "down", "right", "up"),
@@ -95,7 +95,7 @@ def _find_starts(env: gymnasium.Env[Any, Any], outcomes: Outcomes) -> Ints:
     starts: set[int] = set()
     seed = latest = 0
     with Loan(env).open():
-        while seed < latest + max(64, 16 * len(starts)):
+        while seed < resets_to_try(latest, len(starts)):
             if (number := numbers.get(str(env.unwrapped.reset(seed=seed)[0]))) is None:
                 return outcomes.starts
             seed += 1

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Unpack
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.kg.memory import Memory
+from toolscape.kg.memory_copy import copy_memory
 from toolscape.kg.schema import StoredWorld
 from toolscape.kg.store import Location, Store
 from toolscape.opening import WorldOptions, log, open_world
@@ -39,7 +41,7 @@ def load_graph(world: World, **settings: Unpack[WorldOptions]) -> StateGraph:
 
 
 def delete(world: World, **settings: Unpack[WorldOptions]) -> Rows:
-    """Remove a world, with all its results, from the store."""
+    """Remove a world, with its results, runs and episodes, from the store."""
     with open_world(world, **settings) as opened:
         stored = opened.must_be_stored()
         opened.store.delete_world(stored.name)
@@ -47,21 +49,28 @@ def delete(world: World, **settings: Unpack[WorldOptions]) -> Rows:
 
 
 def copy(world: World, to: Location, **settings: Unpack[WorldOptions]) -> Rows:
-    """Copy a world with its results to another store. `replace` applies to that store."""
+    """Copy a world with its results, runs and episodes. `replace` applies to the other store."""
     may_replace = settings.pop("replace", False)
     with open_world(world, **settings) as opened, Store(to) as destination:
-        stored = opened.stored
+        source = opened.store
+        stored = source.world(opened.name)
+        if stored is None or stored.has_graph:
+            stored = opened.stored
         if not may_replace and destination.world(stored.name):
             raise ToolscapeError(
                 f"{destination.backend.location} already has a world named {stored.name!r}. "
                 "Replace it with --replace."
             )
-        findings = opened.store.findings(stored)
-        graph = opened.graph
-        opened.store.backend.release()
-        return _row(
+        if stored.has_graph:
+            findings, graph = source.findings(stored), opened.graph
+            source.backend.release()
             destination.save_world(graph, stored, may_replace=may_replace, findings=findings)
-        )
+        else:
+            runs = source.runs(stored.name)
+            source.backend.release()
+            destination.save_played(stored, runs, may_replace=may_replace)
+        copy_memory(Memory(source), Memory(destination), stored.name)
+        return _row(stored)
 
 
 def _row(world: StoredWorld) -> Rows:

@@ -1,6 +1,7 @@
 """The `query` call: named queries, or any Cypher."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,15 @@ from toolscape.cypher import library
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.graph import BODY
 from toolscape.empowerment.results import target_name
-from toolscape.kg.schema import StoredWorld
+from toolscape.kg.memory import Memory, NoEpisodesError
+from toolscape.kg.memory_tables import episode_name
+from toolscape.kg.schema import MEMORY_NODES, StoredWorld
 from toolscape.kg.store import Location, Store
 from toolscape.opening import OpenWorld, log
 from toolscape.rows import Rows
+
+_MEASURES_HINT = "Measures are there to query once `toolscape analyze` has stored them."
+_MEMORY_HINT = "`toolscape memory list` shows the episodes that there are to query."
 
 
 def queries() -> Rows:
@@ -53,13 +59,18 @@ def query(
             text, given = _bind(opened, library.load(text, opened.backend.dialect), given)
         rows = Rows(*opened.backend.query(text, given, write))
     if not rows and library.is_name(name_or_cypher):
-        log.info("No rows. Measures are there to query once `toolscape analyze` has stored them.")
+        is_on_memory = any(f":{label}" in text for label in MEMORY_NODES)
+        log.info("No rows. %s", _MEMORY_HINT if is_on_memory else _MEASURES_HINT)
     return rows
 
 
 def _bind(store: Store, named: library.Query, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """Check what a named query is given against the world, so that a slip is no empty answer."""
-    if "world" not in named.parameters:
+    if "episode" in named.parameters and "episode" in given:
+        # A store without episodes has no rows to give, whatever the name.
+        with suppress(NoEpisodesError):
+            given["episode"] = episode_name(*Memory(store).find(str(given["episode"])))
+    if "world" not in named.parameters or given.get("world", named.parameters["world"]) == "":
         return named.bind(given)
     if "world" not in given and len(names := list(store.sizes())) == 1:
         given["world"] = names[0]
@@ -67,6 +78,10 @@ def _bind(store: Store, named: library.Query, given: dict[str, Any]) -> tuple[st
     opened = OpenWorld(store, values["world"], {})
     world = opened.stored = opened.must_be_stored()
     values["world"] = world.name
+    if not world.has_graph:
+        if any(values.get(name) for name in ("tool", "object", "state")) or "[$" in text:
+            raise ToolscapeError(f"World {world.name!r} was only played, and has no state graph.")
+        return text, values
     entities, tools = world.about["entities"], [*world.about["tools"], BODY]
     if values.get("tool") and values["tool"] not in tools:
         raise unknown_name("tool", values["tool"], tools)

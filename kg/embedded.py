@@ -17,7 +17,7 @@ from toolscape.empowerment.errors import ToolscapeError
 from toolscape.kg import schema
 from toolscape.kg.backend import Picked, Row
 from toolscape.kg.embedded_cypher import adapt, plain
-from toolscape.kg.embedded_file import DatabaseFile
+from toolscape.kg.embedded_file import DatabaseFile, explain
 from toolscape.kg.embedded_rewrite import Rewrite
 from toolscape.kg.embedded_tables import memory_tables
 from toolscape.kg.graph_tables import ARROW_TYPES
@@ -71,7 +71,7 @@ class EmbeddedBackend:
                 self._file.open_upgraded_copy()
                 return self.query(text, parameters, write)
             hint = " Queries only read, unless --write is given." * ("read-only" in str(error))
-            raise ToolscapeError(f"The query failed. {error}{hint}") from None
+            raise ToolscapeError(f"The query failed. {explain(error)}{hint}") from None
         result = result[-1] if isinstance(result, list) else result
         columns = [name.replace("`", "") for name in result.get_column_names()]
         return columns, [plain(row) for row in result]

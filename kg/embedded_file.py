@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import re
 import shutil
+import sqlite3
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +28,9 @@ _FILE = "graph.lbug"
 # Left to itself, Ladybug reserves 8 TiB of addresses and most of the memory.
 _LARGEST_FILE = 1 << 36
 _MEMORY_SHARE = 0.5
+_SHARES_OF_CAP = 4
+"""Under `ulimit -v`, the file and the buffers each get one share of the free addresses."""
+_OUT_OF_ROOM = re.compile("buffer manager|mmap|bad_alloc|max.?db.?size", re.IGNORECASE)
 _ROWS_PER_CHUNK = 1 << 16
 
 
@@ -39,7 +45,7 @@ class DatabaseFile:
         self._writing: bool | None = None
         self._format = FORMAT_VERSION
         self.connection: Any = None
-        self.calls = 0
+        self.calls = self._drops = 0
 
     @property
     def has_memory(self) -> bool:
@@ -51,14 +57,19 @@ class DatabaseFile:
             return
         self.close()
         try:
-            if not write and not (self._folder / _FILE).exists():
+            if write or (self._folder / _FILE).exists():
+                self._open_file(write)
+            else:
                 # Reading a store that is not there leaves no trace.
                 self.connection = self._held.enter_context(_connect(None, write=True))
                 _create_tables(self.connection)
-                self._format = FORMAT_VERSION
                 self.connection.execute("BEGIN TRANSACTION READ ONLY")
-            else:
-                self._open_file(write)
+                self._format = FORMAT_VERSION
+        except (OSError, RuntimeError, sqlite3.Error) as error:
+            self.close()
+            raise ToolscapeError(
+                f"Cannot open the store in {self._folder}: {explain(error)}"
+            ) from None
         except BaseException:
             self.close()
             raise
@@ -67,7 +78,9 @@ class DatabaseFile:
     def execute(self, query: str, parameters: Mapping[str, Any]) -> Any:
         self.calls += 1
         with self._in_use():
-            return self.connection.execute(query, dict(parameters))
+            # Ladybug keeps a plan for each text, even after a table of that plan is dropped.
+            self._drops += query.startswith("DROP")
+            return self.connection.execute(query + " " * self._drops, dict(parameters))
 
     def read_table(self, query: str) -> pa.Table:
         self.calls += 1
@@ -109,7 +122,7 @@ class DatabaseFile:
         self._format = FORMAT_VERSION
 
     def close(self) -> None:
-        self._writing = None
+        self._writing, self._drops = None, 0
         self._held.close()
 
     @contextmanager
@@ -119,31 +132,41 @@ class DatabaseFile:
         try:
             yield
         except (OSError, RuntimeError) as error:
-            raise ToolscapeError(f"The store in {self._folder} failed: {error}") from error
+            raise ToolscapeError(f"The store in {self._folder} failed: {explain(error)}") from error
 
     def _open_file(self, write: bool) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            # Beside a writer, Ladybug's own read-only mode returns garbage.
-            lock = filelock.ReadWriteLock(self._folder / "lock", WAIT_SECONDS, is_singleton=False)
-            self._held.callback(lock.close)
-            self._held.enter_context(lock.write_lock() if write else lock.read_lock())
+            self._lock(write)
             if not (self._folder / _FILE).exists():
                 self._create_file()
             self.connection = self._held.enter_context(_connect(self._folder / _FILE, write))
             found = self.connection.execute("MATCH (m:ToolscapeStore) RETURN m.format").get_all()
             self._format = found[0][0]
             if write and self._format == 1 and not embedded_tables.taken(self.connection):
-                _upgrade(self.connection)
+                _upgrade(self.connection, ["State", *NODES])
                 self._format = FORMAT_VERSION
         except filelock.Timeout:
             raise InUseError(
                 f"The store in {self._folder} is in use by another process. Try again when that "
                 "has finished, or share a Neo4j store (toolscape neo4j start)."
             ) from None
-        except (OSError, RuntimeError) as error:
-            raise ToolscapeError(f"Cannot open the store in {self._folder}: {error}") from None
         check_format(str(self._folder), self._format)
+
+    def _lock(self, write: bool) -> None:
+        """Beside a writer, Ladybug's own read-only mode returns garbage."""
+        path = self._folder / "lock"
+        if not os.access(self._folder, os.W_OK):
+            if write:
+                raise ToolscapeError(
+                    f"The store in {self._folder} cannot be written. Copy the folder, or choose "
+                    "another store with --store."
+                )
+            if not os.access(path, os.W_OK):
+                return
+        lock = filelock.ReadWriteLock(path, WAIT_SECONDS, is_singleton=False)
+        self._held.callback(lock.close)
+        self._held.enter_context(lock.write_lock() if write else lock.read_lock())
 
     def _create_file(self) -> None:
         for leftover in self._folder.glob("new.lbug*"):
@@ -153,12 +176,29 @@ class DatabaseFile:
         (self._folder / "new.lbug").rename(self._folder / _FILE)
 
 
+def explain(error: Exception) -> str:
+    if (cap := _address_cap()) and _OUT_OF_ROOM.search(str(error)):
+        return (
+            f"The database outgrew its share of the {cap / 2**30:.3g} GiB of addresses that "
+            "`ulimit -v` allows. Raise that limit, or use a Neo4j store."
+        )
+    return str(error)
+
+
+def _address_cap() -> int | None:
+    cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else -1
+    return cap if cap > 0 else None
+
+
 @contextmanager
 def _connect(path: Path | None, write: bool) -> Iterator[ladybug.Connection]:
-    memory = int(psutil.virtual_memory().total * _MEMORY_SHARE)
+    memory, largest = int(psutil.virtual_memory().total * _MEMORY_SHARE), _LARGEST_FILE
+    if cap := _address_cap():
+        share = max(cap - psutil.Process().memory_info().vms, 0) // _SHARES_OF_CAP
+        memory, largest = min(memory, share), min(largest, 1 << (share | 1).bit_length() - 1)
     with (
         ladybug.Database(
-            path, read_only=not write, buffer_pool_size=memory, max_db_size=_LARGEST_FILE
+            path, read_only=not write, buffer_pool_size=memory, max_db_size=largest
         ) as database,
         ladybug.Connection(database) as connection,
     ):
@@ -178,12 +218,13 @@ def _create_tables(connection: ladybug.Connection) -> None:
         connection.execute(statement)
 
 
-def _upgrade(connection: ladybug.Connection) -> None:
-    connection.execute("BEGIN TRANSACTION")
-    mend(connection.execute, ["State", *NODES])
+def _upgrade(connection: ladybug.Connection, holed: Sequence[str] = ()) -> None:
+    """Add the memory's tables, and mend those in which format 1 may have left holes."""
     for statement in (
+        "BEGIN TRANSACTION",
         *embedded_tables.memory_tables().values(),
         f"MATCH (m:ToolscapeStore) SET m.format = {FORMAT_VERSION}",
-        "COMMIT",
     ):
         connection.execute(statement)
+    mend(connection.execute, holed)
+    connection.execute("COMMIT")

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Execute = Callable[[str, Mapping[str, Any]], Any]
 
@@ -62,15 +63,25 @@ class Rewrite:
         match, kept = f"MATCH (n:{_OLD}{label}) WHERE", self._kept(label, "n")
         returned = ", ".join(f"n.{_name(c['name'])} AS c{i}" for i, c in enumerate(columns))
         if unsafe:
-            # Looking a row up by its key is the one way to read it whole.
-            beside = f"offset(id(n)) / {_BLOCK} IN {unsafe}"
-            keys = self._run(f"{match} {beside} RETURN n.{key}").get_all()
-            lookup = f"{match} n.{key} = $picked AND {kept} RETURN {returned}"
-            rows = [self._run(lookup, picked=each).get_as_arrow(0) for (each,) in keys]
-            if len(found := pa.concat_tables(rows).combine_chunks()):
-                self._run(f"COPY {label} FROM $rows", rows=found)
+            # Only a look-up by a literal key reads such a row whole.
+            beside = f"((offset(id(n)) / {_BLOCK}) IN {unsafe})"
+            rows = [
+                self._run(
+                    f"{match} n.{key} = {each} RETURN {returned}, {kept} AS kept"
+                ).get_as_arrow(0)
+                for each in self._literals(f"{match} {beside}", f"n.{key}", _key(columns) == "key")
+            ]
+            found = pa.concat_tables(rows).filter(pc.field("kept")).drop_columns("kept")
+            if len(found):
+                self._run(f"COPY {label} FROM $rows", rows=found.combine_chunks())
             kept = f"NOT {beside} AND {kept}"
         self._copy(label, f"{match} {kept}", returned)
+
+    def _literals(self, match: str, key: str, is_text: bool) -> list[str]:
+        found = self._run(f"{match} RETURN {f'encode({key})' if is_text else key}").get_all()
+        # A key that is itself garbled finds no row.
+        texts = (_text(k.decode(errors="ignore")) if is_text else str(k) for (k,) in found)
+        return list(dict.fromkeys(texts))
 
     def _links(self, name: str, columns: list[dict[str, Any]], ends: list[list[str]]) -> None:
         pairs = [f"FROM {_name(source)} TO {_name(target)}" for source, target, _, _ in ends]
@@ -86,7 +97,7 @@ class Rewrite:
                 f"MATCH (a:{a})-[r:{_name(_OLD + name)}]->(b:{b}) "
                 f"WHERE {self._kept(source, 'a')} AND {self._kept(target, 'b')}",
                 ", ".join(f"{value} AS c{place}" for place, value in enumerate(values)),
-                f"(from = {source!r}, to = {target!r})",
+                f"(from = {_text(source)}, to = {_text(target)})",
             )
 
     def _copy(self, table: str, match: str, returned: str, options: str = "") -> None:
@@ -98,20 +109,25 @@ class Rewrite:
         return "true" if test == "false" else f"NOT coalesce({test}, false)"
 
     def _beside_holes(self, label: str) -> list[int]:
-        """Return the blocks that an earlier release, or the user, may have deleted rows from."""
-        if not _has_holes(self._execute, label):
+        """Return the blocks that may read wrongly, since an earlier release or the user deleted."""
+        is_split = (
+            f"CALL storage_info({_text(label)}) WHERE data_type IN ['STRING', 'BLOB'] "
+            "WITH node_group_id, node_chunk_id, column_name, count(*) AS segments "
+            "WHERE segments > 1 RETURN 1"
+        )
+        if not (_has_holes(self._execute, label) and self._run(is_split).has_next()):
             return []
         offsets = self._run(f"MATCH (n:{label}) RETURN offset(id(n))").get_as_arrow(0)[0]
         blocks, counts = np.unique(offsets.to_numpy() // _BLOCK, return_counts=True)
         return blocks[counts < _BLOCK].tolist()
 
     def _tables(self, kind: str) -> list[str]:
-        rows = self._run(f"CALL show_tables() WHERE type = {kind!r} RETURN name").get_all()
+        rows = self._run(f"CALL show_tables() WHERE type = {_text(kind)} RETURN name").get_all()
         return [name for (name,) in rows]
 
     def _ends(self, name: str) -> list[list[str]]:
         """Return the source, the target and their keys, for each pair that a table joins."""
-        return self._run(f"CALL show_connection({name!r}) RETURN *").get_all()
+        return self._run(f"CALL show_connection({_text(name)}) RETURN *").get_all()
 
     def _run(self, query: str, **more: Any) -> Any:
         used = {name: v for name, v in self._parameters.items() if f"${name}" in query}
@@ -120,17 +136,21 @@ class Rewrite:
 
 def _has_holes(execute: Execute, label: str) -> bool:
     key = _key(_columns(execute, label))
-    query = f"CALL storage_info({label!r}) WHERE column_name = {key!r} RETURN num_values"
+    query = f"CALL storage_info({_text(label)}) WHERE column_name = {_text(key)} RETURN num_values"
     rows = sum(count for (count,) in execute(query, {}).get_all())
     return rows > execute(f"MATCH (n:{label}) RETURN count(*)", {}).get_next()[0]
 
 
 def _columns(execute: Execute, table: str) -> list[dict[str, Any]]:
-    return execute(f"CALL table_info({table!r}) RETURN *", {}).rows_as_dict().get_all()
+    return execute(f"CALL table_info({_text(table)}) RETURN *", {}).rows_as_dict().get_all()
 
 
 def _key(columns: list[dict[str, Any]]) -> str:
     return next(column["name"] for column in columns if column["primary key"])
+
+
+def _text(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
 def _name(name: str) -> str:

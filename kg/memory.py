@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import spans_of
 from toolscape.kg import memory_tables, schema
 from toolscape.kg.backend import Change, Row
-from toolscape.kg.episodes import Episode
+from toolscape.kg.episodes import Episode, Vectors
 from toolscape.kg.graph_tables import ARROW_TYPES
 from toolscape.kg.memory_concepts import (
     ALIKE,
@@ -25,6 +27,7 @@ from toolscape.kg.memory_concepts import (
     VALUES,
     Ids,
     SharedConcepts,
+    check_alike,
     column_vectors,
     share,
     vector_column,
@@ -35,11 +38,17 @@ from toolscape.kg.memory_tables import StoredEpisode, episode_name, with_text
 from toolscape.kg.records import Records
 from toolscape.kg.store import Store
 
-__all__ = ["ALIKE", "Encoder", "Memory", "Recall", "SharedConcepts", "StoredEpisode"]
+__all__ = ["ALIKE", "STEPS_PER_BATCH", "Encoder", "Memory", "Recall", "StoredEpisode"]
 
+STEPS_PER_BATCH = 20_000
+"""Enough for `add` to reach its full speed, and little for one transaction."""
 SUMMARY = ("world", "task", "success", "steps", "reward", "seed", "perception", "run", "encoder")
 _EPISODES_PER_READ = 2_000
 _OF_WORLD = "e.world = $world AND e.number > 0"  # Neo4j's index needs both
+
+
+class NoEpisodesError(ToolscapeError):
+    """The store has no episodes at all."""
 
 
 @dataclass(frozen=True)
@@ -97,8 +106,7 @@ class Memory:
         alike: float = ALIKE,
     ) -> list[StoredEpisode]:
         """Store episodes after the world's others, with any `embeddings` that `encoder` made."""
-        if not 0 < alike <= 1:
-            raise ToolscapeError(f"alike is a cosine above 0 and at most 1, not {alike}.")
+        check_alike(alike)
         if (embeddings is None) != (encoder is None):
             raise ToolscapeError("Embeddings and the name of their encoder go together.")
         if not episodes:
@@ -132,10 +140,37 @@ class Memory:
         found = self._gather(f"{match} ORDER BY n DESC LIMIT 1", {"n": "n"}, world=world)
         return found["n"][0].as_py() if len(found) else 0
 
-    def summaries(self, world: str) -> list[Row]:
+    def find(self, text: str) -> tuple[str, int]:
+        """Return the world and number of `WORLD/12`, `PART-OF-WORLD/12` or `12`."""
+        part, _, digits = text.rpartition("/")
+        if not re.fullmatch("[0-9]{1,18}", digits):
+            raise ToolscapeError(
+                f"An episode is named WORLD/NUMBER, not {text!r}. See: toolscape memory list"
+            )
+        if self.summaries(part, number := int(digits)):
+            return part, number
+        if not (counts := self.worlds()):
+            raise NoEpisodesError(
+                "The store has no episodes. Record some with: toolscape memory record WORLD"
+            )
+        fitting = [world for world in counts if part.casefold() in world.casefold()]
+        fitting = [part] if part in counts else fitting
+        having = [world for world in fitting if 1 <= number <= counts[world]]
+        if len(having) == 1:
+            return having[0], number
+        if having:
+            names = ", ".join(episode_name(world, number) for world in having)
+            raise ToolscapeError(f"{text!r} fits several episodes. Choose from: {names}.")
+        spans = [f"{world}/1 to {counts[world]}" for world in fitting or counts]
+        raise ToolscapeError(
+            f"There is no episode named {text!r}. The store has {', '.join(spans)}."
+        )
+
+    def summaries(self, world: str, number: int | None = None) -> list[Row]:
         """Return `episode` (the name), `number` and the columns of `SUMMARY`, in order."""
+        test = _OF_WORLD if number is None else f"e.world = $world AND e.number = {number:d}"
         wanted = {"episode": "e.name"} | _of("e", ("number", *SUMMARY))
-        found = self._gather(f"MATCH (e:Episode{{ours}}) WHERE {_OF_WORLD}", wanted, world=world)
+        found = self._gather(f"MATCH (e:Episode{{ours}}) WHERE {test}", wanted, world=world)
         return _sorted(found, "number").to_pylist()
 
     def load(self, world: str, numbers: Iterable[int] | None = None) -> list[StoredEpisode]:
@@ -186,20 +221,35 @@ class Memory:
         rows = pa.table({"name": pa.array(names, pa.string()), "embedding": column})
         self._update("Episode", "name", with_text(rows, "encoder", encoder))
 
-    def index(self, encoder: str, worlds: Sequence[str] | None = None) -> Index:
-        """Return the embeddings that `encoder` made, by default of every world."""
-        match = "MATCH (e:Episode{ours}) WHERE e.encoder = $encoder"
-        among = {} if worlds is None else {"worlds": list(worlds)}
-        if among == {"worlds": []}:
-            return Index()
+    def behind(self, world: str) -> list[str]:
+        """Return the worlds that have this one's encoder, and episodes that it has not embedded."""
         found = self._gather(
-            match + " AND e.world IN $worlds" * bool(among),
+            "MATCH (m:Encoder{ours}), (n:Encoder{ours}) WHERE m.world = $world AND n.name = m.name "
+            "WITH n.world AS world, n.name AS encoder MATCH (e:Episode{ours}) "
+            "WHERE e.world = world AND e.number > 0 AND coalesce(e.encoder, '') <> encoder "
+            "WITH DISTINCT world",
+            {"world": "world"},
+            world=world,
+        )
+        return sorted(found["world"].to_pylist())
+
+    def embeddings(
+        self, encoder: str, worlds: Sequence[str] | None = None
+    ) -> tuple[list[str], Vectors]:
+        """Return the names and embeddings that `encoder` made, by default in every world."""
+        found = self._gather(
+            "MATCH (e:Episode{ours}) WHERE e.encoder = $encoder",
             _of("e", ("world", "number", "name", "embedding")),
             encoder=encoder,
-            **among,
         )
+        if worlds is not None and len(found):
+            found = found.filter(pc.is_in(found["world"], pa.array(worlds, pa.string())))
         found = _sorted(found, "world", "number")
-        return Index(found["name"].to_pylist(), column_vectors(found["embedding"]))
+        return found["name"].to_pylist(), column_vectors(found["embedding"])
+
+    def index(self, encoder: str, worlds: Sequence[str] | None = None) -> Index:
+        """Read those embeddings once, for many searches that need no database."""
+        return Index(*self.embeddings(encoder, worlds))
 
     def concepts(self, perception: str) -> SharedConcepts:
         """Return the concepts that the episodes of one perception share, in all worlds."""
@@ -261,10 +311,13 @@ class Memory:
         found = map(Recall._make, _tuples(self._gather(match, _of("r", Recall._fields), **given)))
         return sorted(found, key=lambda r: (r.trial, r.step, -r.weight, -r.similarity, r.episode))
 
-    def logged_runs(self) -> list[tuple[str, str, int]]:
-        """Return the world, the name and the last logged trial of each run that has a log."""
-        match = "MATCH (r:Recall{ours}) WITH r.world AS world, r.run AS run, max(r.trial) AS n"
-        return sorted(_tuples(self._gather(match, {name: name for name in ("world", "run", "n")})))
+    def logged_runs(self) -> dict[str, list[str]]:
+        """Return the names of the runs that have a log, by world."""
+        match = "MATCH (r:Recall{ours}) WITH DISTINCT r.world AS world, r.run AS run"
+        runs: dict[str, list[str]] = {}
+        for world, run in sorted(_tuples(self._gather(match, {"world": "world", "run": "run"}))):
+            runs.setdefault(world, []).append(run)
+        return runs
 
     def _share(
         self, change: Change, episodes: Sequence[Episode], alike: float

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import spans_of
 from toolscape.kg.episodes import WIDTH, Episode, Vectors
 from toolscape.kg.memory_index import checked_vectors, unit_rows
@@ -35,6 +36,11 @@ class SharedConcepts:
     associability: NDArray[np.float64]
     strength: NDArray[np.float64]
     prior: NDArray[np.float64]
+
+
+def check_alike(alike: float) -> None:
+    if not 0 < alike <= 1:
+        raise ToolscapeError(f"--alike is a cosine above 0 and at most 1, not {alike}.")
 
 
 def share(

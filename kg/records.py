@@ -89,7 +89,7 @@ class Records:
         rows = [asdict(result) | self._row("Result", *result.identity) for result in results]
         self.add_named((r.tool for r in results), (r.object for r in results), properties)
         self.put("Result", rows)
-        for relation in {RELATION_OF[result.measure] for result in results}:
+        for relation in {RELATION_OF[r.measure] for r in results if r.measure in RELATION_OF}:
             self._run(
                 f"MATCH (t:Tool{self._ours})-[r:{relation}]->(:Object) "
                 "WHERE t.world = $world AND r.key IN $keys DELETE r",

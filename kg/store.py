@@ -168,7 +168,7 @@ class Store:
         records = self.landscape_records(world)
         columns = {"id": schema.WHOLE} | {record["property"]: schema.REAL for record in records}
         table = self.backend.read_states(world, columns, None).sort_by("id")
-        self._check_current(world)
+        self.check_current(world)
         return [
             Landscape(
                 record["measure"],
@@ -188,7 +188,7 @@ class Store:
     ) -> None:
         """Record results with their typed relations, and landscapes as properties of the states."""
         with self.backend.change(world.name) as change:
-            self._check_current(world)
+            self.check_current(world)
             rows, columns = landscape_rows(world.name, landscapes, self.landscape_records(world))
             if columns:
                 ids = np.arange(world.first_id, world.first_id + world.states)
@@ -196,6 +196,18 @@ class Store:
             records = self._records(change, world.name)
             records.put("Landscape", rows)
             records.put_results(results, world.about["entities"])
+
+    def check_current(self, world: StoredWorld) -> None:
+        """Raise unless the store still has this very version of the world."""
+        rows = self.backend.read(
+            f"MATCH (w:World{self.backend.ours} {{key: $key}}) RETURN w.first_id AS first_id",
+            key=node_key("World", world.name),
+        )
+        if rows != [{"first_id": world.first_id}]:
+            raise InUseError(
+                f"World {world.name!r} is in use: another process has just replaced or deleted "
+                "it. Run the command again."
+            )
 
     def _write_world(
         self,
@@ -237,7 +249,7 @@ class Store:
         if ids is not None:
             ids = sorted({*ids, *transitions["target"].unique().to_pylist()})
         states = self.backend.read_states(world, graph_tables.state_columns(about), ids)
-        self._check_current(world)
+        self.check_current(world)
         if ids is None and (len(states), len(transitions)) != (world.states, world.transitions):
             raise ToolscapeError(
                 f"World {world.name!r} was stored with {world.states} states and "
@@ -245,17 +257,6 @@ class Store:
                 f"{len(transitions)}. Build it again with --replace."
             )
         return graph_tables.to_graph(about, states, transitions)
-
-    def _check_current(self, world: StoredWorld) -> None:
-        rows = self.backend.read(
-            f"MATCH (w:World{self.backend.ours} {{key: $key}}) RETURN w.first_id AS first_id",
-            key=node_key("World", world.name),
-        )
-        if rows != [{"first_id": world.first_id}]:
-            raise InUseError(
-                f"World {world.name!r} is in use: another process has just replaced or deleted "
-                "it. Run the command again."
-            )
 
     def _nodes(self, label: str, field: str, value: str) -> list[Row]:
         wanted = ", ".join(f"n.{quoted(name)} AS {quoted(name)}" for name in schema.NODES[label])

@@ -3,13 +3,17 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
+from episodes import memory_of
 from playwright.sync_api import expect, sync_playwright
 
+import toolscape
+
+# The demo's tools and object in a small room, which is quicker to store and to delete.
+ROOM = 'map = """\n@..p\n.c..\n..b.\n"""\nlegend.c = { kind = "object", name = "can" }\n'
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -20,6 +24,7 @@ QUIET = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
 ]
 TOOL_BLUE, OBJECT_ORANGE, STATE_BLUE, EMPOWERS_GREEN = "#0B62A4", "#F2A93B", "#CFE3F2", "#00875F"
+EPISODE_PURPLE, AFFORDANCE_GREEN = "#6A3D9A", "#A6DBA0"
 expect.set_options(timeout=60_000)
 
 
@@ -86,16 +91,14 @@ def table(frame):
 def test_new_user_follows_the_guide(chromium, neo4j_server, tmp_path):
     status = neo4j_server.status()
 
-    def toolscape(*arguments):
-        command = [sys.executable, "-m", "toolscape", *arguments, "--store", status.bolt]
-        return subprocess.check_output(command, cwd=tmp_path, text=True)
+    def query(name, **params):
+        return toolscape.query(name, world="broom-and-picker", params=params, store=status.bolt)
 
-    def query(name, **parameters):
-        options = [f"--param={key}={value}" for key, value in parameters.items()]
-        rows = toolscape("query", name, "--world=broom-and-picker", "--format=json", *options)
-        return json.loads(rows)
-
-    toolscape("demo")
+    (room := tmp_path / "broom-and-picker.toml").write_text(ROOM)
+    toolscape.demo(room, store=status.bolt)
+    played = toolscape.memory.record("gym:MiniGrid-DoorKey-5x5-v0", 4, store=status.bolt)
+    with memory_of(status.bolt) as memory:
+        memory.embed([row["episode"] for row in played], np.tri(4, 64), "any")
     guide = Guide(chromium.new_page(viewport={"width": 1700, "height": 960}), status)
     expect(guide.drawer).to_contain_text(f"toolscape demo --store {status.bolt}")
     expect(guide.run()).to_contain_text('"landscape"')
@@ -118,9 +121,6 @@ def test_new_user_follows_the_guide(chromium, neo4j_server, tmp_path):
         arrow = arrows.filter(has_text=f"{row['bits']:.3g} bits, h=5")
         expect(arrow.locator(".b-outline").first).to_have_attribute("fill", EMPOWERS_GREEN)
     expect(arrows).to_have_count(3)
-    # The picture in the docs, once the layout has come to rest.
-    guide.page.wait_for_timeout(1500)
-    guide.page.screenshot(path=tmp_path / "browser.png")
 
     guide.step("All about one tool")
     captions = guide.run().locator("g.relationship")
@@ -144,6 +144,19 @@ def test_new_user_follows_the_guide(chromium, neo4j_server, tmp_path):
     guide.step("Your own worlds")
     assert "broom-and-picker" in [row["world"] for row in table(guide.run(0))]
     assert "bits_picker_can_h5" in [row["property"] for row in table(guide.run(1))]
+
+    guide.step("An episode")
+    shortest = min((row for row in played if row["success"]), key=lambda row: row["steps"])
+    expect(guide.run(0)).to_contain_text(shortest["episode"])
+    picture = guide.run(1)
+    for colour, number in ((EPISODE_PURPLE, 1), (AFFORDANCE_GREEN, shortest["steps"])):
+        expect(picture.locator(f'g.node .b-outline[fill="{colour}"]')).to_have_count(number)
+    guide.page.screenshot(path=tmp_path / "episode.png")
+
+    guide.step("What episodes share")
+    assert {"key", "unlock"} <= {row["concept"] for row in table(guide.run(0))}
+    similar = toolscape.memory.similar(shortest["episode"], store=status.bolt)
+    assert table(guide.run(1)) == similar
     expect(guide.page.get_by_test_id("guideNextSlide")).to_be_disabled()
 
     assert guide.outside == []

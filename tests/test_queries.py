@@ -2,15 +2,18 @@
 
 import itertools
 import math
+from collections import defaultdict
 
 import networkx as nx
 import numpy as np
 import pytest
+from episodes import memory_of, random_episodes, unit
 
 import toolscape
 from reference import plan_effects
 from toolscape import ToolscapeError, build_graph, measure_empowerment, measure_latency
 from toolscape.cypher import library
+from toolscape.kg.memory import Recall
 
 ROOM = 'map = """\n@...\n.o.p\n....\n"""\nnoise = 0.4\n'
 # The key works the door both ways, its twin does the same, the axe once, and the feather nothing.
@@ -45,6 +48,14 @@ class Asker:
         toolscape.curve("room", "picker", horizon=2, noise=[0, 0.4], store=store)
         for horizon in (1, 2):
             toolscape.analyze(folder / "door.csv", horizon, store=store)
+        self.vectors = unit(np.random.default_rng(0).normal(size=(12, 64)))
+        with memory_of(store) as memory:
+            episodes = random_episodes(12, objects=["key", "door", "wall"])
+            memory.add("door", episodes, embeddings=self.vectors, encoder="e")
+            memory.add("calm", random_episodes(2, perception="other"))
+            log = [Recall(1, n, f"door/{n % 2 + 1}", n / 10, 0, 0.5) for n in range(5)]
+            memory.log_recalls("door", "r", log)
+        self.episodes = episodes
 
     def __call__(self, name, world, **params):
         rows = toolscape.query(name, world=world, params=params, store=self.store)
@@ -261,6 +272,95 @@ def test_tool_effects(ask):
     ]
 
 
+def grouped(pairs):
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(sorted(groups.items()))
+
+
+def affordances_of(episode):
+    """Return the rows of `episode-steps`."""
+    changes = np.linalg.norm(np.diff(episode.steps, axis=0), axis=1)
+    events = grouped((t, episode.interactions.names[i]) for t, i in episode.interactions.links)
+    return [
+        (t, action, event, changes[t], episode.rewards[t])
+        for t, action in enumerate(episode.actions)
+        for event in sorted(events.get(t, [None]))
+    ]
+
+
+def test_episode_outcomes(ask):
+    tasks = grouped((e.task, (e.success, len(e.actions))) for e in ask.episodes)
+    assert ask("episode-outcomes", "door") == [
+        ("door", task, len(each), *np.mean(each, axis=0), len(each)) for task, each in tasks.items()
+    ]
+    assert {row[0] for row in ask("episode-outcomes", None)} == {"calm", "door"}
+
+
+def test_episode_steps(ask):
+    assert ask("episode-steps", None, episode=5) == affordances_of(ask.episodes[4])
+
+
+def test_episode_graph(ask):
+    found = ask("episode-graph", None, episode="door/5")
+    assert {(r[2]["time"], r[4]["action"], r[8] and r[8]["name"], r[6]["time"]) for r in found} == {
+        (t, action, event, t + 1) for t, action, event, _, _ in affordances_of(ask.episodes[4])
+    }
+
+
+def test_similar_episodes(ask):
+    cosines = ask.vectors @ ask.vectors[2]
+    found = toolscape.query("similar-episodes", params={"episode": 3, "limit": 4}, store=ask.store)
+    assert [(row["episode"], row["similarity"], row["task"]) for row in found] == [
+        (f"door/{n + 1}", pytest.approx(cosines[n], abs=1e-6), ask.episodes[n].task)
+        for n in np.argsort(-cosines)[1:5]
+    ]
+    assert ask("similar-episodes", None, episode="calm/1") == []
+
+
+def test_shared_concepts(ask):
+    concepts = grouped(
+        ((kind, name), e)
+        for e in ask.episodes
+        for kind, own in (("object", e.objects), ("interaction", e.interactions))
+        for name in own.names
+    )
+    assert sorted(row[:5] for row in ask("shared-concepts", "door")) == [
+        (*key, len({e.task for e in some}), len(some), np.mean([e.success for e in some]))
+        for key, some in concepts.items()
+    ]
+
+
+def test_affordances(ask):
+    rows = [row for episode in ask.episodes for row in affordances_of(episode) if row[2]]
+    assert sorted(ask("affordances", "door")) == [
+        (*key, len(each), *np.mean(each, axis=0))
+        for key, each in grouped((row[1:3], row[3:]) for row in rows).items()
+    ]
+
+
+def test_remembered_tools(ask):
+    met = sum("key" in episode.objects.names for episode in ask.episodes)
+    assert ask("remembered-tools", "door") == [
+        ("door", "key", met, "door", h, ask.door_bits("key", h)) for h in (1, 2)
+    ]
+
+
+def test_most_recalled(ask):
+    assert [(row[1], *row[4:]) for row in ask("most-recalled", "door")] == [
+        ("door/1", 3, 0.2, 0.5),
+        ("door/2", 2, 0.2, 0.5),
+    ]
+
+
+def test_queries_on_episodes_find_none_in_an_empty_store():
+    for name in library.names():
+        if ":Episode" in (named := library.load(name)).text:
+            given = {"episode": "w/1"} if "episode" in named.parameters else {}
+            assert toolscape.query(name, params=given) == []
+
+
 @pytest.mark.parametrize(
     ("name", "world", "params", "message"),
     [
@@ -270,6 +370,8 @@ def test_tool_effects(ask):
         ("matrix", "door", {"horizn": 1}, "Did you mean 'horizon'"),
         ("reachable-states", "door", {"state": "hall", "steps": "1]->() DELETE"}, "whole number"),
         ("reachable-states", "door", {"state": "attic"}, "no state named 'attic'"),
+        ("episode-steps", None, {"episode": 1}, "Choose from: calm/1, door/1"),
+        ("episode-steps", None, {"episode": "door/13"}, "has door/1 to 12"),
         ("MATCH (n RETURN n", None, {}, "RETURN"),
     ],
 )

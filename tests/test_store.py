@@ -228,6 +228,78 @@ def test_deleting_a_large_world_keeps_the_rest(store, room):
         toolscape.delete(room, store=store)
 
 
+def ring(name, n_states):
+    """A world with long state names."""
+    graph = StateGraph.from_arrays((np.arange(n_states)[:, None] + 1) % n_states)
+    return replace(graph, labels=pa.array([f"{name}{state:0140d}" for state in range(n_states)]))
+
+
+def test_deleting_a_small_world_keeps_its_neighbours_text():
+    """After a plain DELETE, Ladybug 0.18.3 garbles it."""
+    worlds = {name: ring(name, size) for name, size in (("a", 1100), ("b", 1100), ("c", 100))}
+    for name, graph in worlds.items():
+        toolscape.build(graph, name=name)
+    toolscape.delete("c")
+    assert_same(toolscape.load_graph("b"), worlds["b"])
+
+
+def test_a_users_delete_does_not_spoil_the_runs_for_good():
+    toolscape.build("klyubin-maze")
+    runs = [{"name": f"it's {n:03}\\", "curve": f"{n:04}" * 1000} for n in range(140)]
+    with Store() as opened:
+        for some in (runs[:70], runs[70:]):
+            opened.save_runs("klyubin-maze", some)
+        opened.backend.query("MATCH (r:Run) WHERE r.name CONTAINS '000' DETACH DELETE r", {}, True)
+        opened.save_runs("klyubin-maze", runs[1:2])
+        assert [run["curve"] for run in opened.runs("klyubin-maze")] == [
+            r["curve"] for r in runs[1:]
+        ]
+
+
+def test_the_users_own_relations_are_written_again_with_ours(room):
+    for world in ("klyubin-maze", room):
+        toolscape.build(world)
+    for text in (
+        "CREATE NODE TABLE `My notes`(n INT64 PRIMARY KEY)",
+        "CREATE REL TABLE ON_IT(FROM `My notes` TO Tool, FROM State TO State, w INT64 DEFAULT 7)",
+        "CREATE (:`My notes` {n: 1}), (:Tool {key: 'mine'})",
+        "MATCH (n:`My notes`), (t:Tool) WHERE t.world IS NULL OR t.name = 'picker' "
+        "CREATE (n)-[:ON_IT {w: 2}]->(t)",
+    ):
+        toolscape.query(text, write=True)
+    toolscape.build(room, replace=True)
+    toolscape.query(
+        "MATCH (s:State {start: true, world: 'room'}) CREATE (s)-[:ON_IT]->(s)", write=True
+    )
+    assert toolscape.query("MATCH ()-[r:ON_IT]->() RETURN r.w AS w ORDER BY w") == [
+        {"w": 2},
+        {"w": 7},
+    ]
+
+
+CAPPED = """
+import resource, psutil, pytest, toolscape
+from toolscape.kg.memory import Encoder, Memory
+from toolscape.kg.store import Store
+toolscape.build("klyubin-maze", store="warm")
+cap = psutil.Process().memory_info().vms + (1 << 30)
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+assert toolscape.worlds() == []
+toolscape.build("klyubin-maze")
+with pytest.raises(toolscape.ToolscapeError, match="ulimit -v"):
+    toolscape.query(
+        "UNWIND range(1, 5000) AS i CREATE (:Run {key: string(i), curve: repeat('x', 99999) + string(i)})",
+        write=True,
+    )
+assert toolscape.load_graph("klyubin-maze").n_states == 100
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the limit.")
+def test_the_embedded_store_keeps_within_a_limit_on_addresses():
+    subprocess.run([sys.executable, "-c", CAPPED], check=True)
+
+
 def test_copying_there_and_back_loses_nothing(store, room, tmp_path):
     home, back = tmp_path / "home", tmp_path / "back"
     toolscape.analyze(room, 2, options={"noise": 0.5}, name="room", store=home)

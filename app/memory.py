@@ -1,0 +1,189 @@
+"""The calls of `toolscape memory`: recording episodes, and asking what is remembered."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.progress import progress
+from toolscape.kg.episodes import Episode
+from toolscape.kg.memory import ALIKE, STEPS_PER_BATCH, Memory
+from toolscape.kg.memory_concepts import check_alike
+from toolscape.kg.memory_tables import episode_name
+from toolscape.kg.store import Location, Store
+from toolscape.opening import OpenWorld, WorldOptions, log, open_world
+from toolscape.querying import query
+from toolscape.rows import Rows
+
+if TYPE_CHECKING:
+    from toolscape.graph_builder.sources import World
+
+_SECONDS_PER_BATCH = 5
+_LISTED = ("episode", "task", "success", "steps", "reward", "seed", "run", "encoder")
+_RECALLED = (
+    *("trial", "step", "playing", "episode", "matched_step", "task", "success"),
+    *("similarity", "penalty", "weight", "blending", "injected"),
+)
+_RECORD_FIRST = "Record some with: toolscape memory record WORLD"
+
+
+def record(
+    world: World,
+    episodes: int = 100,
+    *,
+    goal: str | Sequence[str] = (),
+    held_out: bool = False,
+    alike: float = ALIKE,
+    world_seed: int | None = None,
+    **settings: Unpack[WorldOptions],
+) -> Rows:
+    """Play episodes, about half of them successes, and add them to the world's memory.
+
+    Here `seed` is the player's, and `world_seed` the world's.
+    """
+    from toolscape.agents.playing import play, tasks_of
+    from toolscape.agents.task import make_task
+
+    if episodes < 1:
+        raise ToolscapeError(f"Record at least 1 episode, not {episodes}.")
+    check_alike(alike)
+    goals = [goal] if isinstance(goal, str) else goal
+    seed, settings["seed"] = settings.get("seed") or 0, world_seed
+    rows = []
+    with open_world(world, **settings) as opened:
+        opened.check = lambda graph: make_task(graph, goals)
+        tasks = tasks_of(opened.source, opened.name, lambda: opened.graph, goals)
+        memory = Memory(opened.store)
+        played = play(tasks, episodes, seed, held_out=held_out, first=memory.count(opened.name))
+        for batch in _batches(played, episodes):
+            for stored in memory.add(opened.named.name, batch, alike=alike):
+                episode = stored.episode
+                rows.append((stored.name, episode.task, episode.success, len(episode.actions)))
+    return Rows(("episode", "task", "success", "steps"), rows)
+
+
+def list(world: str | None = None, *, store: Location = None) -> Rows:
+    """List the episodes of a world, or of all."""
+    with Store(store) as opened:
+        memory = Memory(opened)
+        found = [row for name in _worlds(memory, world) for row in memory.summaries(name)]
+    if not found:
+        log.info("No episodes. %s", _RECORD_FIRST)
+    return Rows(_LISTED, ([row[name] for name in _LISTED] for row in found))
+
+
+def train(world: str | None = None, *, store: Location = None, **settings: Any) -> Rows:
+    """Train one encoder on the episodes of a world, or of all, and embed them with it.
+
+    The settings are `loss`, `margin`, `updates` and `seed`.
+    """
+    with Store(store) as opened:
+        memory = Memory(opened)
+        worlds = [name for name in _worlds(memory, world) if memory.count(name)]
+        if not worlds:
+            raise ToolscapeError(f"There are no episodes to train on. {_RECORD_FIRST}")
+        from toolscape.memory_encoding import train_encoder
+
+        return train_encoder(opened, worlds, **settings)
+
+
+def similar(episode: str | int, top: int = 10, *, store: Location = None) -> Rows:
+    """Return the episodes of any world whose embeddings are nearest to this one's, best first.
+
+    Episodes that were recorded after the encoder was trained are embedded first.
+    """
+    if top < 1:
+        raise ToolscapeError(f"--top must be at least 1, not {top}.")
+    with Store(store) as opened:
+        memory = Memory(opened)
+        world, number = memory.find(str(episode))
+        for name in memory.behind(world):
+            from toolscape.memory_encoding import embed_missing
+
+            embed_missing(opened, name)
+        if not memory.summaries(world, number)[0]["encoder"]:
+            raise ToolscapeError(
+                f"The episodes of {world} have no embeddings yet. Train an encoder with: "
+                "toolscape memory train"
+            )
+    asked = {"episode": episode_name(world, number), "limit": top}
+    return query("similar-episodes", params=asked, store=store)
+
+
+def recalled(
+    world: str | None = None,
+    *,
+    run: str | None = None,
+    trial: int | None = None,
+    step: int | None = None,
+    store: Location = None,
+) -> Rows:
+    """Return what a run recalled, and why: at one step of one trial, or wherever it was logged."""
+    with Store(store) as opened:
+        memory = Memory(opened)
+        world, run = _find_run(memory, world, run)
+        recalls = memory.recalls(world, run, trial=trial, step=step)
+        if not recalls:
+            logged = memory.recalls(world, run, trial=trial) or memory.recalls(world, run)
+            raise ToolscapeError(
+                f"Run {run} logged no recall there. It has "
+                f"{_span('trial', [each.trial for each in logged])}, with "
+                f"{_span('step', [each.step for each in logged])}."
+            )
+        worlds = {each.episode.rpartition("/")[0] for each in recalls}
+        about = {row["episode"]: row for name in worlds for row in memory.summaries(name)}
+    rows = Rows(_RECALLED)
+    for each in recalls:
+        episode = about.get(each.episode, {})  # its world may have been deleted since
+        row = each._asdict() | {name: episode.get(name) for name in ("task", "success")}
+        rows.append({name: (row | {"playing": each.task})[name] for name in _RECALLED})
+    return rows
+
+
+def _batches(played: Iterable[Episode], total: int) -> Iterator[Sequence[Episode]]:
+    """Gather enough to write quickly, but never much playing time, which Ctrl-C would lose."""
+    batch, steps, began = [], 0, time.monotonic()
+    with progress("Recording", total, "episodes") as bar:
+        for episode in played:
+            batch.append(episode)
+            steps += len(episode.steps)
+            bar.update()
+            if steps >= STEPS_PER_BATCH or time.monotonic() - began > _SECONDS_PER_BATCH:
+                yield batch
+                batch, steps, began = [], 0, time.monotonic()
+    if batch:
+        yield batch
+
+
+def _worlds(memory: Memory, world: str | None) -> Sequence[str]:
+    if world is None:
+        return [*memory.worlds()]
+    stored = memory.store.world(str(world)) or OpenWorld(memory.store, world, {}).must_be_stored()
+    return [stored.name]
+
+
+def _find_run(memory: Memory, world: str | None, run: str | None) -> tuple[str, str]:
+    """Return the one logged run whose name is, or begins with, `run`."""
+    logged = memory.logged_runs()
+    worlds = logged if world is None else _worlds(memory, world)
+    runs = [(name, each) for name in worlds for each in logged.get(name, ())]
+    if not runs:
+        raise ToolscapeError(
+            "No run has logged what it recalled. Train an agent that uses memory first: see "
+            "toolscape train --help."
+        )
+    fitting = [pair for pair in runs if pair[1] == run]
+    fitting = fitting or [pair for pair in runs if pair[1].startswith(run or "")]
+    if not fitting:
+        raise unknown_name("run with recalls", run or "", [name for _, name in runs])
+    if len(fitting) > 1:
+        choices = "; ".join(f"{name} --run {each}" for name, each in fitting)
+        raise ToolscapeError(f"Several runs have recalls. Choose among: {choices}.")
+    return fitting[0]
+
+
+def _span(unit: str, values: Sequence[int]) -> str:
+    low, high = min(values), max(values)
+    return f"{unit} {low}" if low == high else f"{unit}s {low} to {high}"

@@ -1,0 +1,117 @@
+"""Stores of format 1.
+
+`data/format-1.lbug.xz` is the file that release 0.1.0 wrote for: `examples/door.csv`, analysed at
+horizon 2, with a run; the rings `a` and `b` of `test_store.ring`; and a third ring, since deleted.
+"""
+
+import lzma
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ladybug
+import pytest
+from episodes import memory_of, random_episodes
+from test_store import everything, ring
+
+import toolscape
+from toolscape import ToolscapeError
+from toolscape.kg import embedded_tables
+
+TESTS = Path(__file__).parent
+EPISODE_QUERIES = ("episode-outcomes", "MATCH (e:Episode)-[:HAS_STATE]->(s:Step) RETURN e, s")
+
+
+@pytest.fixture
+def old(tmp_path):
+    (folder := tmp_path / "old").mkdir()
+    file = lzma.decompress((TESTS / "data/format-1.lbug.xz").read_bytes())
+    (folder / "graph.lbug").write_bytes(file)
+    return folder
+
+
+def format_of(store):
+    return toolscape.query("MATCH (m:ToolscapeStore) RETURN m.format AS n", store=store)[0]["n"]
+
+
+def add(store):
+    with memory_of(store) as memory:
+        return memory.add("door", random_episodes(3, objects=["key"]))[0].number
+
+
+def test_reading_changes_nothing_and_writing_upgrades(old):
+    file, before = (old / "graph.lbug").read_bytes(), everything(old, "door")
+    assert all(before)
+    assert toolscape.memory.list(store=old) == []
+    assert [toolscape.query(text, store=old) for text in EPISODE_QUERIES] == [[], []]
+    assert (old / "graph.lbug").read_bytes() == file
+    with ThreadPoolExecutor(2) as pool:
+        assert sorted(pool.map(add, [old, old])) == [1, 4]
+    assert (format_of(old), everything(old, "door")) == (2, before)
+    assert {row["tool"] for row in toolscape.query("remembered-tools", store=old)} == {"key"}
+    # Release 0.1.0 itself reads some of these names wrongly, for the holes that its delete left.
+    assert toolscape.load_graph("b", store=old).state_names == ring("b", 1100).state_names
+
+
+def test_a_failed_upgrade_leaves_format_1(old, monkeypatch):
+    tables = embedded_tables.memory_tables() | {"Last": "CREATE NONSENSE"}
+    with monkeypatch.context() as patch, pytest.raises(ToolscapeError, match="NONSENSE"):
+        patch.setattr(embedded_tables, "memory_tables", lambda: tables)
+        add(old)
+    assert format_of(old) == 1
+    assert (add(old), format_of(old)) == (1, 2)
+
+
+def test_the_users_own_table_keeps_its_name(old):
+    with ladybug.Database(old / "graph.lbug", max_db_size=1 << 30) as database:
+        ladybug.Connection(database).execute(
+            "CREATE NODE TABLE episode(title STRING PRIMARY KEY); CREATE (:episode {title: 'Pilot'})"
+        )
+    toolscape.delete("a", store=old)
+    assert toolscape.memory.list(store=old) == []
+    with pytest.raises(ToolscapeError, match="your own named episode") as caught:
+        add(old)
+    toolscape.query(str(caught.value).split('"')[1], write=True, store=old)
+    assert add(old) == 1
+    assert toolscape.query("MATCH (e:Myepisode) RETURN e.title AS t", store=old) == [{"t": "Pilot"}]
+    assert toolscape.load_graph("b", store=old).state_names == ring("b", 1100).state_names
+
+
+def test_a_read_only_folder_can_be_read(old):
+    script = f"""
+import toolscape, pytest
+assert toolscape.query("matrix", world="door", store={str(old)!r})
+assert toolscape.query("episode-outcomes", store={str(old)!r}) == []
+with pytest.raises(toolscape.ToolscapeError, match="cannot be written"):
+    toolscape.delete("a", store={str(old)!r})
+"""
+    (old / "graph.lbug").chmod(0o444)
+    old.chmod(0o555)
+    # Permissions bind root only once it gives up overriding them.
+    bound = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    if bound and not shutil.which("setpriv"):
+        pytest.skip("Root needs setpriv to test a read-only folder.")
+    subprocess.run([*bound, sys.executable, "-c", script], check=True)
+
+
+def test_neo4j_is_upgraded_by_its_first_change(neo4j_store):
+    def indexes():
+        return {row["name"] for row in toolscape.query("SHOW INDEXES", store=neo4j_store)}
+
+    toolscape.analyze(TESTS.parent / "examples/door.csv", 2, store=neo4j_store)
+    before, every = everything(neo4j_store, "door"), indexes()
+    for statement in (
+        *(f"DROP INDEX {n}" for n in every if n.split("_")[1] in ("episode", "concept", "recall")),
+        "MATCH (m:ToolscapeStore) SET m.format = 1",
+        "CREATE (:Episode {world: 'door', number: 1})-[:HAS_STATE]->(:Step), (:Concept {id: 1})",
+    ):
+        toolscape.query(statement, write=True, store=neo4j_store)
+    assert toolscape.memory.list(store=neo4j_store) == []
+    assert format_of(neo4j_store) == 1
+    assert (add(neo4j_store), format_of(neo4j_store), indexes()) == (1, 2, every)
+    assert everything(neo4j_store, "door") == before
+    toolscape.delete("door", store=neo4j_store)
+    assert len(toolscape.query("MATCH (n) RETURN n", store=neo4j_store)) == 4

@@ -1,4 +1,5 @@
 from . import memory as memory
+from .agents.svgd import svgd_empowerment as svgd_empowerment
 from .agents.wrapper import EmpowermentReward as EmpowermentReward
 from .comparing import analyze as analyze
 from .comparing import characterize as characterize

@@ -8,7 +8,7 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from toolscape import report_runs
+from toolscape import report_memory, report_runs
 from toolscape.analysis import Analysis
 from toolscape.blocks import Chapter, Figure, Table
 from toolscape.drawing import Painter
@@ -96,7 +96,10 @@ class Contents:
         self.measured = None if is_played else Measured(opened, horizon, estimate)
         self.world = found if found and is_played else opened.stored
         self.painter = self.measured and self.measured.canvas and self.measured.canvas[1]
-        self.chapters: list[Chapter] = report_runs.chapters(opened, self.painter)
+        self.chapters: list[Chapter] = [
+            *report_runs.chapters(opened, self.painter),
+            *report_memory.chapters(opened),
+        ]
         self._dialect = opened.store.backend.dialect
 
     @property

@@ -36,7 +36,7 @@ class Section:
         self.tools = [*best_first[:MOST_TOOLS], BODY]
         """Those that are drawn."""
         self.landscapes = None
-        if self.useful:
+        if self.useful and not analysis.world.is_continuous:
             self.landscapes = Landscapes(analysis.study(target), self.tools, horizon, canvas)
         self.curves = self._curves()
 

@@ -14,6 +14,7 @@ from toolscape.agents.session import Plan
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import progress
 from toolscape.empowerment.threads import THREADS
+from toolscape.families import AgentOptions, in_any_family
 from toolscape.files import make_folder
 from toolscape.kg.backend import Row
 from toolscape.opening import log, open_world
@@ -23,7 +24,6 @@ from toolscape.training_setup import (
     CHECKPOINTS,
     STEPS,
     Setup,
-    TrainingWorld,
     check_count,
     read_hyper,
     world_options,
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 Horizon = int | tuple[int, int] | None
 
 
+@in_any_family
 def sweep(
     world: World,
     rewards: str | Sequence[str] = ("none", "object", "potential"),
@@ -53,7 +54,7 @@ def sweep(
     workers: int | None = None,
     ray: str | None = None,
     checkpoints: str | os.PathLike[str] = CHECKPOINTS,
-    **settings: Unpack[TrainingWorld],
+    **settings: Unpack[AgentOptions],
 ) -> Rows:
     """Train every combination that the store does not have yet, and return a row for each.
 

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from toolscape.agents.guidance import Guidance
@@ -15,8 +11,8 @@ from toolscape.agents.learner import Hyper
 from toolscape.agents.outcome import conclude
 from toolscape.agents.session import EVALUATION_EPISODES, Plan, Session
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.empowerment.progress import progress
-from toolscape.files import make_folder
+from toolscape.families import AgentOptions, in_any_family
+from toolscape.files import FilePath, make_folder
 from toolscape.graph_builder.extras import require
 from toolscape.opening import log, open_world
 from toolscape.rows import Rows
@@ -29,8 +25,8 @@ from toolscape.training_setup import (
     check_count,
     read_hyper,
     world_options,
-    write_checkpoint,
 )
+from toolscape.watching import read_checkpoint, resume_session, watching
 
 if TYPE_CHECKING:
     from stable_baselines3 import A2C, PPO
@@ -38,10 +34,8 @@ if TYPE_CHECKING:
     from toolscape.agents.sb3 import GraphVecEnv
     from toolscape.graph_builder.sources import World
 
-_CHECKPOINT_SECONDS = 30
-_REPORT_STEPS = 8192
 
-
+@in_any_family
 def train(
     world: World,
     reward: str = "potential",
@@ -61,15 +55,18 @@ def train(
     until_converged: bool = False,
     live: bool = False,
     resume: bool = False,
-    checkpoints: str | os.PathLike[str] = CHECKPOINTS,
-    tensorboard: str | os.PathLike[str] | None = None,
-    **settings: Unpack[TrainingWorld],
+    checkpoints: FilePath = CHECKPOINTS,
+    tensorboard: FilePath | None = None,
+    **settings: Unpack[AgentOptions],
 ) -> Rows:
     """Train an agent on the world's task or on `goal`, store the run, and return its row.
 
     `goal` is `"OBJECT"`, met when that changes, or `"OBJECT=VALUE"`. `learner` changes settings
     such as `{"learning_rate": 3e-4}`. With `live` the real engine is played, not the graph. With
     `resume` training goes on from the last checkpoint of these settings, up to `steps` in all.
+
+    An environment with continuous actions takes the rewards `baerle` and `curiosity`, and the
+    algorithm `sac` too. `memory` trains a DQN agent with that configuration of episodic memory.
     """
     check_count("steps", steps)
     check_count("seed", seed, 0)
@@ -84,9 +81,9 @@ def train(
     session, row = Session(setup.task, plan, setup.arena(live)), setup.row(plan, live)
     folder = make_folder(checkpoints)
     if resume:
-        _resume(session, folder, row["name"])
+        resume_session(session, folder, row["name"])
     try:
-        with _watching(session, row["name"], folder, tensorboard) as watch:
+        with watching(session, row["name"], folder, tensorboard) as watch:
             session.train(watch)
     except KeyboardInterrupt:
         setup.save(row, conclude(session), folder, INTERRUPTED)
@@ -95,6 +92,7 @@ def train(
     return run_rows([setup.save(row, conclude(session), folder)])
 
 
+@in_any_family
 def evaluate(
     world: World,
     run: str | None = None,
@@ -119,6 +117,7 @@ def evaluate(
     )
 
 
+@in_any_family
 def load_agent(
     world: World, run: str | None = None, **settings: Unpack[TrainingWorld]
 ) -> PPO | A2C:
@@ -158,47 +157,6 @@ def vector_env(
     return GraphVecEnv(Session(setup.task, plan), n_envs)
 
 
-def _resume(session: Session, folder: Path, name: str) -> None:
-    stem = name.rpartition("-")[0]
-    found = [path for path in folder.glob("*.npz") if path.stem.rpartition("-")[0] == stem]
-    if not found:
-        log.info("%s has no checkpoint of these settings, so training starts afresh.", folder)
-        return
-    session.restore(max(found, key=lambda path: path.stat().st_mtime_ns).read_bytes())
-    log.info("Going on from %s steps.", f"{session.steps:,}")
-
-
-@contextmanager
-def _watching(
-    session: Session, name: str, folder: Path, tensorboard: str | os.PathLike[str] | None
-) -> Iterator[Any]:
-    """Give the function that shows progress, writes logs and keeps a recent checkpoint."""
-    with ExitStack() as stack:
-        bar = stack.enter_context(progress("Training", session.plan.steps, "steps"))
-        writer, reported, saved = None, 0, time.monotonic()
-        if tensorboard is not None:
-            from torch.utils.tensorboard import SummaryWriter
-
-            writer = stack.enter_context(SummaryWriter(make_folder(tensorboard) / name))
-
-        def watch(_: Session) -> None:
-            nonlocal reported, saved
-            if time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                write_checkpoint(folder, name, session.checkpoint())
-                saved = time.monotonic()
-            if session.steps < min(reported + _REPORT_STEPS, session.plan.steps):
-                return
-            recent = session.episodes.recent()
-            bar.set_postfix_str(f"success {recent.get('success', 0):.0%}", refresh=False)
-            bar.update(session.steps - reported)
-            reported = session.steps
-            if writer:
-                for measure, value in recent.items():
-                    writer.add_scalar(f"episode/{measure}", value, session.steps)
-
-        yield watch
-
-
 def _load(
     world: World, run: str | None, live: bool, settings: TrainingWorld, *, with_bonus: bool
 ) -> tuple[str, Session]:
@@ -213,9 +171,5 @@ def _load(
     session = Session(
         setup.task, setup.with_values(plan) if with_bonus else plan, setup.arena(live)
     )
-    path = Path(json.loads(row["details"])["checkpoint"])
-    try:
-        session.restore(path.read_bytes())
-    except OSError as error:
-        raise ToolscapeError(f"Cannot read the checkpoint {path}: {error.strerror}.") from None
+    session.restore(read_checkpoint(row))
     return row["name"], session

@@ -67,7 +67,8 @@ def make_task(graph: StateGraph, goal: Sequence[str] = (), step_cost: bool | Non
     if step_cost is None and not goal:
         step_cost = own.get("step_reward", 0) < 0
     if goal:
-        wanted = dict(_read_goal(graph, text) for text in goal)
+        values = {name: entity.values for name, entity in graph.entities.items()}
+        wanted = dict(read_goal_item(values, text) for text in goal)
         wins = np.logical_and.reduce(
             [_meets(graph, name, value, sources) for name, value in wanted.items()]
         )
@@ -96,11 +97,13 @@ def make_task(graph: StateGraph, goal: Sequence[str] = (), step_cost: bool | Non
     return task
 
 
-def _read_goal(graph: StateGraph, text: str) -> tuple[str, str | None]:
-    name, equals, value = (text, "", "") if text in graph.entities else text.partition("=")
-    entity = graph.entity(name)
-    if equals and value not in entity.values:
-        raise unknown_name(f"value of {name}", value, entity.values)
+def read_goal_item(values: Mapping[str, Sequence[str]], text: str) -> tuple[str, str | None]:
+    """Read `OBJECT` or `OBJECT=VALUE`, given the values of each entity."""
+    name, equals, value = (text, "", "") if text in values else text.partition("=")
+    if name not in values:
+        raise unknown_name("object", name, values)
+    if equals and value not in values[name]:
+        raise unknown_name(f"value of {name}", value, values[name])
     return name, value if equals else None
 
 

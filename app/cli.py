@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 import toolscape
+from toolscape import cli_gnn, cli_memory, cli_reports, cli_training
 from toolscape import cli_options as shared
-from toolscape import cli_training
 from toolscape.cli_options import prints_rows
 from toolscape.graph_builder.options import read_value
 from toolscape.rows import Rows
@@ -126,8 +126,13 @@ def analyze(**arguments: Any) -> Rows:
 @world_argument
 @shared.objects
 @click.option(
-    "--by", type=click.Choice(["empowerment", "latency", "reliability"]), default="empowerment"
+    "--by",
+    type=click.Choice(["empowerment", "latency", "reliability", "gnn", "planner"]),
+    default="empowerment",
+    help="A measure or, for a --goal from one --state, the learned policy or the exact planner.",
 )
+@cli_gnn.goal
+@cli_gnn.policy
 @shared.horizon
 @shared.state
 @shared.where
@@ -135,10 +140,11 @@ def analyze(**arguments: Any) -> Rows:
 @shared.world
 @prints_rows
 def select(**arguments: Any) -> Rows:
-    """Rank the tools for an object, best first.
+    """Rank the tools for an object or a goal, best first.
 
     \b
     toolscape select broom-and-picker --object can --by latency
+    toolscape select broom-and-picker --by gnn --goal can=7,2
     """
     return toolscape.select(**arguments)
 
@@ -232,17 +238,6 @@ def query(
 
 
 @main.command()
-@world_argument
-@click.option("--out", type=Path, required=True, help="The HTML file to write.")
-@shared.horizon
-@shared.estimate
-@shared.world
-def report(**arguments: Any) -> None:
-    """Write a self-contained HTML report, and print its path."""
-    click.echo(toolscape.report(**arguments))
-
-
-@main.command()
 @click.argument("action", type=click.Choice(["start", "stop", "status"]))
 @click.option("--bolt-port", type=click.IntRange(1, 65535), help="Default: 7687, or the last used.")
 @click.option("--http-port", type=click.IntRange(1, 65535), help="Default: 7474, or the last used.")
@@ -259,5 +254,5 @@ def neo4j(action: str, bolt_port: int | None, http_port: int | None) -> Rows:
     return Rows(("bolt", "browser", "username", "password_file", "running"), [row])
 
 
-for command in cli_training.COMMANDS:
+for command in (*cli_reports.COMMANDS, *cli_training.COMMANDS, cli_gnn.gnn, cli_memory.memory):
     main.add_command(command)

@@ -11,6 +11,8 @@ from toolscape.empowerment.channel import check_horizon
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.results import NO_HORIZON
 from toolscape.empowerment.selection import MEASURES, rank
+from toolscape.files import FilePath
+from toolscape.matrices import ABOUT, characterisation_rows, matrix_rows
 from toolscape.opening import WorldOptions, log, open_world
 from toolscape.result_rows import ResultRows, spread
 from toolscape.rows import Rows
@@ -18,7 +20,7 @@ from toolscape.rows import Rows
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
 
-_ABOUT = ("tool", "object", "horizon")
+FOR_GOALS = ("gnn", "planner")
 _SHOWN_BY = {
     "empowerment": ("horizon",),
     "latency": ("latency", "coverage"),
@@ -61,22 +63,11 @@ def analyze(
     with _analysis(world, settings, horizon, objects, where=where, estimate=estimate) as analysis:
         targets = _targets(analysis, objects)
         horizon = analysis.horizon(horizon, targets)
-        rows = ResultRows(*_ABOUT, "empowerment", "latency", "coverage", "persistence", "gain")
-        for target in targets:
-            for bits, steps, lasts in zip(
-                analysis.results("empowerment", target, horizon),
-                analysis.results("latency", target),
-                analysis.results("persistence", target, persistence_horizon or NO_HORIZON),
-                strict=True,
-            ):
-                cells = {"empowerment": bits.value, "latency": steps.value}
-                rows.add(
-                    bits, steps, lasts, **cells, coverage=steps.coverage, persistence=lasts.kind
-                )
-            if not where:
-                analysis.results("pareto", target, horizon)
-                analysis.results("discovery", target)
-        return rows.finish(analysis.world.stored)
+        rows = matrix_rows(analysis, targets, horizon, persistence_horizon)
+        for target in () if where else targets:
+            analysis.results("pareto", target, horizon)
+            analysis.results("discovery", target)
+        return rows
 
 
 def select(
@@ -88,19 +79,36 @@ def select(
     state: str | None = None,
     where: Mapping[str, Any] | None = None,
     estimate: bool = False,
+    goal: str | Sequence[str] | None = None,
+    policy: FilePath | None = None,
     **settings: Unpack[WorldOptions],
 ) -> Rows:
     """Rank the tools for one object or several together, over the world or from one `state`.
 
-    Rows are best first and end with the body. Tools without gain are left out. `chosen` marks the
-    best and all that tie with it.
+    Rows are best first, and `chosen` marks the best and all that tie with it. By a measure, they
+    end with the body and leave out the tools without gain. By `gnn` or `planner`, every tool and
+    the body are ranked for a `goal` (`"OBJECT"` or `"OBJECT=VALUE"`) from `state` or the start.
+    `policy` is a file from `train_policy`.
     """
-    if by not in MEASURES:
-        raise unknown_name("measure", by, MEASURES)
+    if by not in (*MEASURES, *FOR_GOALS):
+        raise unknown_name("measure", by, (*MEASURES, *FOR_GOALS))
+    if policy is not None and by != "gnn":
+        raise ToolscapeError("--policy goes only with --by gnn.")
+    if by in FOR_GOALS:
+        if where:
+            raise ToolscapeError(f"--by {by} chooses from one --state, so leave out --where.")
+        from toolscape.choosing import choose
+
+        return choose(world, by, goal, objects, state, policy, settings)
     steps = None if by == "latency" else horizon
     with _analysis(
         world, settings, horizon, objects, where=where, state=state, steps=steps, estimate=estimate
     ) as analysis:
+        if goal:
+            from toolscape.choosing import read_goal
+
+            objects = objects or read_goal(analysis.world, goal).objects
+            log.info("Measures read only the goal's object. For its value, use --by gnn.")
         target = _one_target(analysis, objects)
         horizon = NO_HORIZON if by == "latency" else analysis.horizon(horizon, [target])
         results = analysis.results(by, target, horizon)
@@ -126,29 +134,7 @@ def characterize(
     """Give every measure for each tool, and say why it is in the Pareto set or out of it."""
     with _analysis(world, settings, horizon, objects, state=state, estimate=estimate) as analysis:
         targets = _targets(analysis, objects)
-        horizon = analysis.horizon(horizon, targets)
-        measures = ("empowerment", "retained", "latency", "persistence")
-        rows = ResultRows(*_ABOUT, *measures, "pareto", "reason", "witness")
-        for target in targets:
-            for bits, steps, lasts, verdict in zip(
-                analysis.results("reliability", target, horizon),
-                analysis.results("latency", target),
-                analysis.results("persistence", target),
-                analysis.results("pareto", target, horizon),
-                strict=True,
-            ):
-                rows.add(
-                    bits,
-                    steps,
-                    lasts,
-                    empowerment=bits.value,
-                    latency=steps.value,
-                    persistence=lasts.kind,
-                    pareto=verdict.kind,
-                    reason=verdict.detail,
-                    witness=lasts.detail,
-                )
-        return rows.finish(analysis.world.stored)
+        return characterisation_rows(analysis, targets, analysis.horizon(horizon, targets))
 
 
 def discover(
@@ -161,7 +147,7 @@ def discover(
     """List the things that give control which the body lacks, with the horizon at which each
     first does: anywhere, or from one `state`."""
     with _analysis(world, settings, None, objects, state=state) as analysis:
-        rows = ResultRows(*_ABOUT, "basis")
+        rows = ResultRows(*ABOUT, "basis")
         for target in _targets(analysis, objects):
             for found in analysis.results("discovery", target):
                 if found.value:

@@ -76,6 +76,22 @@ def slice_of(graph: StateGraph, where: Mapping[str, Any] | None) -> Bools:
     return over
 
 
+def find_state(world: OpenWorld, text: str | None) -> int:
+    """Return the number of the state that `text` names or, without one, of the first start."""
+    stored = world.stored
+    if text is not None:
+        return find_states(world, [str(text)])[0]["id"] - stored.first_id
+    # The first start is found without a pass over the world, which a name needs.
+    label = "State" if world.store.backend.dialect == "embedded" else "ToolscapeState"
+    starts = world.store.backend.read(
+        f"MATCH (s:{label}) WHERE s.id >= {stored.first_id:d} AND s.id < {stored.end_id:d} "
+        "AND s.start RETURN s.id AS id ORDER BY id LIMIT 1"
+    )
+    if not starts:
+        raise ToolscapeError(f"World {stored.name!r} names no start. Give a state with --state.")
+    return starts[0]["id"] - stored.first_id
+
+
 def find_states(world: OpenWorld, texts: Sequence[str]) -> list[Row]:
     found = world.store.find_states(world.stored, {"name": list(texts)})
     named = {row["name"]: row for row in found}

@@ -37,3 +37,7 @@ from .training import evaluate as evaluate
 from .training import load_agent as load_agent
 from .training import train as train
 from .training import vector_env as vector_env
+from .choosing import neighbourhood as neighbourhood
+from .graph_builder.generated import generate_world as generate_world
+from .policies import evaluate_policy as evaluate_policy
+from .policies import train_policy as train_policy

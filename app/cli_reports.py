@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import toolscape
+from toolscape import cli_gnn
 from toolscape import cli_options as shared
 from toolscape.cli_options import prints_rows
 from toolscape.rows import Rows
@@ -15,6 +16,8 @@ from toolscape.rows import Rows
 @click.argument("world")
 @click.option("--out", type=Path, required=True, help="The HTML file to write.")
 @shared.horizon
+@cli_gnn.goal
+@cli_gnn.policy
 @shared.estimate
 @shared.world
 @shared.form
@@ -38,6 +41,8 @@ def report(form: str, **arguments: Any) -> None:
     help="Any of svg, pdf, png, csv, tex, graphml and parquet. By default all.",
 )
 @shared.horizon
+@cli_gnn.goal
+@cli_gnn.policy
 @shared.estimate
 @shared.world
 @prints_rows

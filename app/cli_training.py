@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 import toolscape
+from toolscape import cli_gnn
 from toolscape import cli_options as shared
 from toolscape.cli_options import Command, prints_rows
 from toolscape.rows import Rows
@@ -47,6 +48,12 @@ def _training(command: Command) -> Command:
         click.option("--device", help="Where torch runs, such as cpu or cuda."),
         click.option("--algorithm", type=click.Choice(["ppo", "a2c", "sac", "dqn"])),
         click.option("--steps", type=int, help="The budget of a run. On a graph, 500000."),
+        cli_gnn.policy,
+        click.option(
+            "--select-by",
+            type=click.Choice(["empowerment", "gnn", "planner"]),
+            help="How the tool is chosen, unless --tool names one. By default empowerment.",
+        ),
         click.option("--tool", help="By default the one that select puts first."),
         click.option(
             "--object", "objects", multiple=True, metavar="NAME", help="By default the goal's."
@@ -170,7 +177,7 @@ def evaluate(**arguments: Any) -> Rows:
 @shared.store
 @prints_rows
 def reproduce(**arguments: Any) -> Rows:
-    """List the thesis's figures and tables, or rerun those that are named.
+    """List the papers' figures, tables and experiments, or rerun those that are named.
 
     \b
     toolscape reproduce figure-5.9 table-6.2

@@ -16,6 +16,7 @@ from toolscape.rows import Rows
 
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
+    from toolscape.report_contents import Contents
 
 _WRITE_GRAPH = {
     "graphml": export_graphs.write_state_graph,
@@ -31,6 +32,8 @@ def export(
     out: FilePath,
     horizon: int | None = None,
     *,
+    goal: str | Sequence[str] | None = None,
+    policy: FilePath | None = None,
     formats: str | Sequence[str] = (),
     estimate: bool = False,
     **settings: Unpack[WorldOptions],
@@ -53,7 +56,10 @@ def export(
         if suffix in _WRITE_GRAPH:
             files = [(_WRITE_GRAPH[suffix](opened.graph, _not_source(opened, path)), _STATE_GRAPH)]
         else:
-            files = list(_write_folder(opened, path, wanted, horizon, estimate))
+            from toolscape.report_contents import Contents
+
+            contents = Contents(opened, horizon, estimate, goal, policy)
+            files = list(_write_folder(opened, contents, path, wanted))
     return Rows(("file", "shows"), [(str(file), about) for file, about in files])
 
 
@@ -67,11 +73,9 @@ def _read_formats(formats: str | Sequence[str]) -> list[str]:
 
 
 def _write_folder(
-    opened: OpenWorld, folder: Path, wanted: list[str], horizon: int | None, estimate: bool
+    opened: OpenWorld, contents: Contents, folder: Path, wanted: list[str]
 ) -> Iterator[tuple[Path, str]]:
-    from toolscape.report_contents import Contents
-
-    contents, formats = Contents(opened, horizon, estimate), wanted or FORMATS
+    formats = wanted or FORMATS
     for name in ("matrix.csv", "characterisation.csv", "transitions.parquet", "states.parquet"):
         _not_source(opened, folder / name)
     yield from write_blocks(contents.blocks(), make_folder(folder), formats)
@@ -88,9 +92,7 @@ def _write_folder(
         if wanted or graph.n_transitions <= _QUICK_GRAPHML:
             yield export_graphs.write_state_graph(graph, folder / "states.graphml"), _STATE_GRAPH
         else:
-            log.info(
-                "The state graph is large, so its GraphML is written only with --as graphml."
-            )
+            log.info("The state graph is large, so its GraphML is written only with --as graphml.")
 
 
 def _not_source(opened: OpenWorld, path: Path) -> Path:

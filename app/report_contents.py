@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from toolscape import report_memory, report_runs
+from toolscape import report_gnn, report_memory, report_runs
 from toolscape.analysis import Analysis
 from toolscape.blocks import Chapter, Figure, Table
 from toolscape.drawing import Painter
 from toolscape.empowerment.graph import BODY
 from toolscape.empowerment.results import Result
+from toolscape.files import FilePath
 from toolscape.matrices import characterisation_rows, matrix_rows
 from toolscape.opening import OpenWorld, incompleteness
 from toolscape.plots import draw_links
@@ -90,13 +91,22 @@ class Measured:
 
 
 class Contents:
-    def __init__(self, opened: OpenWorld, horizon: int | None, estimate: bool) -> None:
+    def __init__(
+        self,
+        opened: OpenWorld,
+        horizon: int | None,
+        estimate: bool,
+        goal: str | Sequence[str] | None,
+        policy: FilePath | None,
+    ) -> None:
         found = opened.store.world(opened.name)
-        is_played = found is not None and not found.has_graph and horizon is None
+        is_played = found and not found.has_graph and not (horizon or goal or policy)
         self.measured = None if is_played else Measured(opened, horizon, estimate)
         self.world = found if found and is_played else opened.stored
-        self.painter = self.measured and self.measured.canvas and self.measured.canvas[1]
+        canvas = self.measured.canvas if self.measured else None
+        self.painter = canvas[1] if canvas else None
         self.chapters: list[Chapter] = [
+            *report_gnn.chapters(opened, canvas, goal, policy),
             *report_runs.chapters(opened, self.painter),
             *report_memory.chapters(opened),
         ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -28,15 +29,20 @@ def report(
     out: FilePath,
     horizon: int | None = None,
     *,
+    goal: str | Sequence[str] | None = None,
+    policy: FilePath | None = None,
     estimate: bool = False,
     **settings: Unpack[WorldOptions],
 ) -> Path:
-    """Analyse a world where needed, write one self-contained HTML file, and return its path."""
+    """Analyse a world where needed, write one self-contained HTML file, and return its path.
+
+    With a `goal`, it also maps the tool that the GNN `policy` picks for it from each cell.
+    """
     if horizon is not None:
         check_horizon(horizon)
     path = output_path(out, ".html", ".htm")
     with open_world(world, **settings) as opened:
-        contents = Contents(opened, horizon, estimate)
+        contents = Contents(opened, horizon, estimate, goal, policy)
     page = templates().get_template("report.html").render(contents=contents)
     return ReportPath(write_file(path, page))
 

@@ -1,38 +1,44 @@
-"""The `reproduce` call: the thesis's figures and tables, made again."""
+"""The `reproduce` call: the thesis's figures and tables, and the other experiments."""
 
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+from toolscape import policies
 from toolscape.agents.learner import ALGORITHMS
-from toolscape.blocks import Job
+from toolscape.blocks import Figure, Job, Table
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
-from toolscape.files import make_folder
+from toolscape.export_formats import write_blocks
+from toolscape.files import FilePath, make_folder, write_file
 from toolscape.kg.store import Location
 from toolscape.opening import log
 from toolscape.rows import Rows
 from toolscape.thesis import AS_PUBLISHED, ITEMS
 from toolscape.thesis_parts import SIZES, Learning, Part
+from toolscape.training_setup import check_count
+
+EXPERIMENTS = {**policies.EXPERIMENTS}
+_OURS = "Toolscape's own"
 
 
 def reproduce(
     names: str | Sequence[str] = (),
     *,
     size: str = "quick",
-    out: str | os.PathLike[str] = "toolscape-thesis",
+    out: FilePath = "toolscape-thesis",
     workers: int | None = None,
     store: Location = None,
 ) -> Rows:
-    """List the thesis's figures and tables or, given `names`, make each in a folder under `out`.
+    """List what can be rerun or, given `names`, make each in a folder under `out`.
 
-    A name is such as `figure-5.9`, `5.9` or `table-6.2`, or `all`. `size` matters to those that
-    train: `quick` is 2 seeds of 200,000 steps, and `full` 10 of 1,000,000. Stored runs are reused.
+    A name is such as `figure-5.9`, `5.9` or `table-6.2` in the thesis, `all` for all of those, or
+    an experiment's, such as `gnn`. `size` matters to those that train. Stored runs are reused.
     """
     if size not in SIZES:
         raise unknown_name("size", size, SIZES)
@@ -41,40 +47,58 @@ def reproduce(
     ]
     if not chosen:
         listed = [(name, ITEMS[name][0], *_describe(name)) for name in sorted(ITEMS, key=_order)]
+        listed += [(name, e.shows, e.worlds, _OURS, e.trains) for name, e in EXPERIMENTS.items()]
         return Rows(("name", "shows", "world", "layout", "trains"), listed)
+    if workers is not None:
+        check_count("workers", workers)
     root = make_folder(out)
-    job, rows = Job(size, store, root / "checkpoints", workers), []
-    for name in dict.fromkeys(chosen):
-        (about, parts), (_, layout, trains) = ITEMS[name], _describe(name)
-        log.info("%s: %s.", name, about)
-        made = [part.make(job) for part in parts]
-        settings = {
-            "name": name,
-            "shows": about,
-            "layout": layout,
-            "toolscape": version("toolscape"),
-            "parts": [_settings(part, size) for part in parts],
-            "results": [each.summary for each in made],
-        }
-        files = {"settings.json": json.dumps(settings, indent=2, ensure_ascii=False)}
-        for letter, each in zip(["-a", "-b"] if made[1:] else [""], made, strict=True):
-            files[f"data{letter}.csv"] = each.data.to_csv()
-            if each.figure:
-                files[f"figure{letter}.svg"] = each.figure.strip()
-        folder = make_folder(root / (f"{name}-{size}" if trains else name))
-        for file, text in files.items():
-            (folder / file).write_text(text + "\n", "utf-8")
-        rows.append((name, layout, " | ".join(each.summary for each in made), str(folder)))
+    job = Job(size, store, root / "checkpoints", workers)
+    rows = [
+        (_run_experiment if name in EXPERIMENTS else _remake_item)(name, job, root)
+        for name in dict.fromkeys(chosen)
+    ]
     return Rows(("name", "layout", "result", "folder"), rows)
 
 
+def _remake_item(name: str, job: Job, root: Path) -> tuple[str, ...]:
+    (about, parts), (_, layout, trains) = ITEMS[name], _describe(name)
+    log.info("%s: %s.", name, about)
+    made = [part.make(job) for part in parts]
+    folder = root / (f"{name}-{job.size}" if trains else name)
+    for letter, each in zip(["-a", "-b"] if made[1:] else [""], made, strict=True):
+        write_file(folder / f"data{letter}.csv", each.data.to_csv())
+        if each.figure:
+            write_file(folder / f"figure{letter}.svg", each.figure)
+    results, settings = [each.summary for each in made], [_settings(p, job.size) for p in parts]
+    _write_settings(folder, name=name, shows=about, layout=layout, parts=settings, results=results)
+    return name, layout, " | ".join(results), str(folder)
+
+
+def _run_experiment(name: str, job: Job, root: Path) -> tuple[str, ...]:
+    experiment, folder = EXPERIMENTS[name], root / f"{name}-{job.size}"
+    log.info("%s: %s.", name, experiment.shows)
+    blocks = experiment.make(job).blocks
+    results = [block for block in blocks if isinstance(block, str)]
+    shown = [block for block in blocks if isinstance(block, Figure | Table)]
+    list(write_blocks(shown, folder, ("svg", "csv")))
+    _write_settings(folder, name=name, shows=experiment.shows, size=job.size, results=results)
+    return name, _OURS, results[0], str(folder)
+
+
+def _write_settings(folder: Path, **settings: Any) -> None:
+    settings["toolscape"] = version("toolscape")
+    write_file(folder / "settings.json", json.dumps(settings, indent=2, ensure_ascii=False))
+
+
 def _read(text: str) -> list[str]:
+    if text in EXPERIMENTS:
+        return [text]
     if text == "all":
         return [name for name in sorted(ITEMS, key=_order) if ITEMS[name][1]]
     found = re.fullmatch(r"(fig|tab)?[a-z]*[-_ .]*(\d+\.\d+)", text.strip().lower())
     name = f"{'table' if found[1] == 'tab' else 'figure'}-{found[2]}" if found else text
     if name not in ITEMS:
-        raise ToolscapeError(f"The thesis has no {text!r} to rerun. List all: toolscape reproduce")
+        raise ToolscapeError(f"There is no {text!r} to rerun. List all: toolscape reproduce")
     if not ITEMS[name][1]:
         raise ToolscapeError(f"{name} is a diagram, so there is nothing to rerun.")
     return [name]

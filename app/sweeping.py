@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any, Unpack
@@ -15,7 +14,7 @@ from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import progress
 from toolscape.empowerment.threads import THREADS
 from toolscape.families import AgentOptions, in_any_family
-from toolscape.files import make_folder
+from toolscape.files import FilePath, make_folder
 from toolscape.kg.backend import Row
 from toolscape.opening import log, open_world
 from toolscape.rows import Rows
@@ -46,6 +45,8 @@ def sweep(
     goal: str | Sequence[str] | None = None,
     objects: str | Sequence[str] | None = None,
     tool: str | None = None,
+    select_by: str = "empowerment",
+    policy: FilePath | None = None,
     step_cost: bool | None = None,
     algorithm: str = "ppo",
     learner: Mapping[str, Any] | None = None,
@@ -53,7 +54,7 @@ def sweep(
     until_converged: bool = True,
     workers: int | None = None,
     ray: str | None = None,
-    checkpoints: str | os.PathLike[str] = CHECKPOINTS,
+    checkpoints: FilePath = CHECKPOINTS,
     **settings: Unpack[AgentOptions],
 ) -> Rows:
     """Train every combination that the store does not have yet, and return a row for each.
@@ -78,7 +79,7 @@ def sweep(
     ]
     with open_world(world, **world_options(settings)) as opened:
         setup = Setup(opened, settings.get("store"), goal, objects, step_cost)
-        guidances = dict.fromkeys(setup.select(opened, wanted))
+        guidances = dict.fromkeys(setup.select(opened, wanted, select_by, policy))
         done = {r["name"]: r for r in opened.store.runs(opened.name) if r["status"] == FINISHED}
     plans = [Plan(g, None, hyper, s, steps, until_converged) for g, s in product(guidances, seeds)]
     rows = {row["name"]: (row, plan) for plan in plans if (row := setup.row(plan))}

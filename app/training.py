@@ -43,6 +43,8 @@ def train(
     goal: str | Sequence[str] | None = None,
     objects: str | Sequence[str] | None = None,
     tool: str | None = None,
+    select_by: str = "empowerment",
+    policy: FilePath | None = None,
     horizon: int | None = None,
     held_horizon: int | None = None,
     beta: float | None = None,
@@ -76,7 +78,7 @@ def train(
         require("tensorboard", "agents", "Logging to TensorBoard")
     with open_world(world, **world_options(settings)) as opened:
         setup = Setup(opened, settings.get("store"), goal, objects, step_cost)
-        (guidance,) = setup.select(opened, [wanted])
+        (guidance,) = setup.select(opened, [wanted], select_by, policy)
     plan = setup.with_values(Plan(guidance, None, hyper, seed, steps, until_converged))
     session, row = Session(setup.task, plan, setup.arena(live)), setup.row(plan, live)
     folder = make_folder(checkpoints)

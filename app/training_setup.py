@@ -19,7 +19,7 @@ from toolscape.agents.session import MakeArena, Plan
 from toolscape.agents.task import make_task
 from toolscape.analysis import Analysis, read_target
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
-from toolscape.files import write_file
+from toolscape.files import FilePath, write_file
 from toolscape.graph_builder.sources import to_json
 from toolscape.kg.backend import Row
 from toolscape.kg.schema import NODES
@@ -29,6 +29,7 @@ from toolscape.runs import FAILED, FINISHED, reward_label, version_of
 
 STEPS = 500_000
 CHECKPOINTS = "toolscape-runs"
+_WAYS_TO_SELECT = ("empowerment", "gnn", "planner")
 
 
 class TrainingWorld(TypedDict, total=False):
@@ -78,13 +79,28 @@ class Setup:
         if incompleteness(self.world):
             log.info("The graph is incomplete: an action never observed leaves the state as it is.")
 
-    def select(self, opened: OpenWorld, wanted: Sequence[Guidance]) -> list[Guidance]:
+    def select(
+        self,
+        opened: OpenWorld,
+        wanted: Sequence[Guidance],
+        by: str = "empowerment",
+        policy: FilePath | None = None,
+    ) -> list[Guidance]:
         """Complete each guidance with the objects, the defaults and the stored choice of tool."""
+        if by not in _WAYS_TO_SELECT:
+            raise unknown_name("way to select", by, _WAYS_TO_SELECT)
+        if policy is not None and by != "gnn":
+            raise ToolscapeError("--policy goes only with --select-by gnn.")
         graph = self.task.graph
         for guidance in wanted:
             graph.allowed_pairs(guidance.tool)
         tool, horizon = None, max(g.horizon or 0 for g in wanted)
         chooses = bool(graph.tools) and any(g.has_values and g.tool is None for g in wanted)
+        if chooses and by != "empowerment":
+            from toolscape.choosing import Chooser
+
+            tool, chooses = Chooser(opened, self._goal).for_training(by, policy), False
+            log.info("Selected by %s: %s.", by, tool or "no tool")
         if chooses or any(g.has_horizon and g.horizon is None for g in wanted):
             analysis = Analysis(opened, estimate=True)
             if not horizon:

@@ -62,7 +62,7 @@ def test_every_command_and_public_name_is_in_the_reference():
     for name, command in main.commands.items():
         assert command.help
         assert f"`{name}" in reference
-        assert hasattr(toolscape, name) or name == "neo4j"
+        assert hasattr(toolscape, name) or name in ("neo4j", "gnn")
     assert [name for name in toolscape.__all__ if f"`{name}" not in reference] == []
 
 

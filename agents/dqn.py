@@ -84,8 +84,10 @@ class Agent(nn.Module):
     def recall(self, rows: Ints, blending: Bools) -> Matches | None:
         return self.recaller.recall(rows, blending)
 
-    def update(self) -> None:
+    def update(self, done: float) -> None:
+        """Learn from one batch. The learning rate falls with the share of the budget `done`."""
         replay, settings = self._replay, self._settings
+        self._optimiser.param_groups[0]["lr"] = settings.learning_rate * max(1 - done, 0.05)
         rows = replay.sample(settings.batch_size, settings.success_share, self.recaller.rng)
         returns, discounts, later = replay.look_ahead(rows, settings.n_steps, settings.gamma)
         with torch.no_grad():

@@ -1,34 +1,36 @@
-"""One run of a DQN agent: playing, learning, remembering, and being tested. It uses no store."""
+"""One run of a DQN agent: playing, learning and remembering. It uses no store."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 
 from toolscape.agents.dqn import Agent
 from toolscape.agents.dqn_replay import Replay
-from toolscape.agents.dqn_settings import CONFIGURATIONS, Settings
+from toolscape.agents.dqn_settings import CONFIGURATIONS, Fitting, Settings
 from toolscape.agents.playing import perceive
 from toolscape.agents.setle_encoder import SetEncoder, to_graphs
 from toolscape.agents.setle_episodic import WindowRecaller
-from toolscape.agents.setle_fitting import load_encoder, repeatable
+from toolscape.agents.setle_fitting import Corpus, fit, load_encoder, repeatable
 from toolscape.agents.setle_memory import LongTermMemory, Remembered
 from toolscape.agents.setle_recall import ConceptRecaller, Matches, Recaller
 from toolscape.agents.setle_timeline import NONE, Timeline
 from toolscape.empowerment.arrays import Bools, Ints
+from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.tasks import Batch, Plan, Rows, Tasks
 from toolscape.kg.episodes import WIDTH, Episode
 
 _REFRESH = 200
 """Updates between two embeddings of long-term memory."""
-_SLOTS = 512
-TEST_EPSILON = 0.05
-"""A greedy agent that cannot see everything may circle for ever."""
+_ROWS_AT_ONCE = 512
 
 Values = Mapping[tuple[str, str], tuple[float, float]]
 """The strength and associability of concepts, by kind and name."""
@@ -41,6 +43,7 @@ class Start:
     tasks: Tasks
     episodes: Mapping[str, Episode] = field(default_factory=dict)
     encoder: bytes | None = None
+    """Without one, the thesis's configurations train their own on the episodes."""
     values: Values = field(default_factory=dict)
 
 
@@ -63,6 +66,11 @@ class Finished(NamedTuple):
 
 class Session:
     def __init__(self, start: Start, job: Job) -> None:
+        try:
+            torch.empty(0, device=job.device)
+        except (RuntimeError, AssertionError) as error:
+            cause = str(error).splitlines()[0]
+            raise ToolscapeError(f"Cannot use the device {job.device!r}: {cause}") from None
         self.job, self.tasks, self.eyes = job, start.tasks, perceive(start.tasks)
         self.timeline, self.steps = Timeline(), 0
         self.finished: list[Finished] = []
@@ -74,7 +82,7 @@ class Session:
         self._associate(start.values, stored)
         with repeatable(job.seed):
             configuration = CONFIGURATIONS[job.configuration]
-            recaller = self._recaller(start.encoder)
+            recaller = self._recaller(start)
             self.agent = Agent(recaller, configuration, len(self.tasks.actions), job.device)
 
     @property
@@ -90,7 +98,7 @@ class Session:
         with repeatable(self.job.seed):
             self._warm_up(watch)
             batch = Batch(self.tasks, settings.n_envs, self.job.seed)
-            rows = self._begin(batch.observations)
+            rows = self.begin(batch.observations)
             firsts, present = rows.copy(), self.timeline.concepts_in(rows[:, None])
             matches = agent.recall(rows, memory.at_impasse(batch.playing))
             while self.steps < self.job.steps:
@@ -98,9 +106,9 @@ class Session:
                 epsilon = settings.epsilon + (1 - settings.epsilon) * decay
                 plan = agent.choose(rows, matches, epsilon, settings.jitter)
                 before, moves = batch.observations, batch.step(*plan)
-                after = self._follow(rows, before, plan, moves.observations)
+                after = self.follow(rows, before, plan, moves.observations)
                 ended = moves.done.nonzero()[0]
-                fresh = self._begin(batch.observations[ended])
+                fresh = self.begin(batch.observations[ended])
                 self.replay.add(rows, plan, moves.rewards, moves.terminated, after)
                 self.steps += len(rows)
                 present |= self.timeline.concepts_in(after[:, None])
@@ -116,52 +124,37 @@ class Session:
                 blending = np.append(memory.at_impasse(batch.playing), np.zeros(len(cut), bool))
                 matches = agent.recall(np.append(rows, cut), blending)
                 matches = matches and Matches(*(part[: len(rows)] for part in matches))
-                agent.update()
+                agent.update(self.steps / self.job.steps)
                 watch(self)
             self.refresh()
 
+    def restore(self, checkpoint: Path, failures: Sequence[int]) -> None:
+        """Take up a trained agent, to be tested."""
+        try:
+            self.agent.load_state_dict(load_file(checkpoint))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            cause = str(error).splitlines()[0]
+            raise ToolscapeError(f"Cannot read the checkpoint {checkpoint}: {cause}") from None
+        self.memory.failures[:] = failures
+        self.refresh()
+
     def refresh(self) -> None:
-        with torch.no_grad():
+        with repeatable(0), torch.no_grad():
             self.agent.recaller.refresh(self.memory.episodes, self.memory.associations)
 
-    def test(
-        self,
-        episodes: int,
-        seed: int,
-        held_out: bool = True,
-        watch: Callable[[int, Ints, Matches | None, Bools], object] = lambda *_: None,
-    ) -> tuple[Ints, Bools, Ints]:
-        """Play the tasks in turn, without learning. Return each episode's task, success and length.
+    def begin(self, observations: Rows) -> Ints:
+        """Add the first steps of episodes to the timeline, and return their rows."""
+        count, nothing = len(observations), np.zeros(0, np.int64)
+        if not count:
+            return nothing
+        actions = np.zeros((count, WIDTH), np.float32)
+        return self._append(observations, actions, np.full(count, NONE), (nothing,) * 3)
 
-        `watch` is told the step, the episodes still under way, what they recalled, and which blend.
-        """
-        rng, tasks = np.random.default_rng([seed, 2]), np.arange(episodes) % len(self.tasks.names)
-        seeds = [self.tasks.draw_seed(rng, held_out) for _ in tasks]
-        won, lengths, size = np.zeros(episodes, bool), np.zeros(episodes, int), self.timeline.size
-        self.agent.recaller.rng = rng
-        with repeatable(seed):
-            for begin in range(0, episodes, _SLOTS):
-                slots = np.arange(min(_SLOTS, episodes - begin))
-                games = self.tasks.games(len(slots))
-                seen = np.array(
-                    [games.reset(s, tasks[begin + s], seeds[begin + s]) for s in slots.tolist()]
-                )
-                rows, chosen = self._begin(seen), self.tasks.random_plan(len(slots), rng)
-                while len(slots):
-                    blending = self.memory.at_impasse(tasks[begin + slots])
-                    matches = self.agent.recall(rows, blending)
-                    watch(lengths[begin + slots[0]], begin + slots, matches, blending)
-                    plan = self.agent.choose(
-                        rows, matches, TEST_EPSILON * (not self.tasks.coordinates), 0
-                    )
-                    chosen.actions[slots], chosen.positions[slots] = plan
-                    before, (seen, _, _, done, wins) = seen, games.step(*chosen)
-                    won[begin + slots] = wins[slots]
-                    lengths[begin + slots] += 1
-                    rows = self._follow(rows, before[slots], plan, seen[slots])[~done[slots]]
-                    slots = slots[~done[slots]]
-                self.timeline.cut_to(size)
-        return tasks, won, lengths
+    def follow(self, rows: Ints, before: Rows, plan: Plan, after: Rows) -> Ints:
+        """Add the steps that a plan led to from `rows`, and return their rows."""
+        step, event, thing = self.eyes.notice(before, plan.actions, after).nonzero()
+        happened = step, self._interactions[event], self._objects[thing]
+        return self._append(after, self.eyes.action_vectors(before, *plan), rows, happened)
 
     def _read(self, name: str, episode: Episode) -> Remembered:
         rows = self.timeline.add(episode)
@@ -173,7 +166,7 @@ class Session:
         return Remembered(rows, episode.success, name)
 
     def _associate(self, values: Values, stored: list[Remembered]) -> None:
-        """Take up the values that earlier runs left, or else learn them from the stored episodes."""
+        """Take up the values that earlier runs left, or else learn them from the episodes."""
         associations = self.memory.associations
         known = [(number, values[key]) for number, key in enumerate(self.values) if key in values]
         for number, pair in known:
@@ -181,7 +174,7 @@ class Session:
         for each in [] if known else stored:
             associations.learn(self.timeline.concepts_in(each.rows[None])[0, :-1], each.success)
 
-    def _recaller(self, weights: bytes | None) -> Recaller:
+    def _recaller(self, start: Start) -> Recaller:
         configuration, actions = CONFIGURATIONS[self.job.configuration], self.tasks.actions
         common = self.replay, self.job.settings, np.random.default_rng([self.job.seed, 1])
         if configuration.recalls is None:
@@ -192,7 +185,11 @@ class Session:
             encoder.standardise(to_graphs(self.timeline, self.timeline.windows_at(some)))
         if configuration.recalls == "windows":
             return WindowRecaller(*common, encoder, actions)
-        encoder = load_encoder(weights) if weights else encoder
+        if start.encoder:
+            encoder = load_encoder(start.encoder)
+        elif len(start.episodes) > 1 and self.job.steps:
+            corpus = Corpus([*start.episodes.values()], self.job.seed)
+            encoder = fit(corpus, Fitting(seed=self.job.seed), self.job.device)
         return ConceptRecaller(*common, encoder, configuration, actions)
 
     def _warm_up(self, watch: Callable[[Session], object]) -> None:
@@ -201,11 +198,11 @@ class Session:
         self.refresh()
         if self.agent.recaller.width:
             for rows in np.array_split(
-                np.arange(self.timeline.size), self.timeline.size // _SLOTS + 1
+                np.arange(self.timeline.size), self.timeline.size // _ROWS_AT_ONCE + 1
             ):
                 self.agent.recall(rows, np.zeros(len(rows), bool))
         for _ in range(self.job.settings.warm_up):
-            self.agent.update()
+            self.agent.update(0)
             watch(self)
         self.refresh()
 
@@ -217,18 +214,6 @@ class Session:
             self.replay.mark_won(rows := self.replay.episode_from(first))
             if CONFIGURATIONS[self.job.configuration].recalls and self.memory.is_new(rows):
                 self.memory.keep(task, rows, batch.trace(slot))
-
-    def _begin(self, observations: Rows) -> Ints:
-        count, nothing = len(observations), np.zeros(0, np.int64)
-        if not count:
-            return nothing
-        actions = np.zeros((count, WIDTH), np.float32)
-        return self._append(observations, actions, np.full(count, NONE), (nothing,) * 3)
-
-    def _follow(self, rows: Ints, before: Rows, plan: Plan, after: Rows) -> Ints:
-        step, event, thing = self.eyes.notice(before, plan.actions, after).nonzero()
-        happened = step, self._interactions[event], self._objects[thing]
-        return self._append(after, self.eyes.action_vectors(before, *plan), rows, happened)
 
     def _append(
         self, seen: Rows, actions: Rows, previous: Ints, happened: tuple[Ints, Ints, Ints]

@@ -1,13 +1,17 @@
-"""The configurations of the DQN agent, and the settings of its learner."""
+"""The DQN agent's configurations, and the settings of its learner and of the encoder."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
+
+LOSSES = ("hybrid", "triplet")
 
 
 class Configuration(NamedTuple):
@@ -29,6 +33,26 @@ CONFIGURATIONS = {
     "imitation": Configuration(imitates=True),
 }
 """The thesis's five, ours, and a control that learns from successes without recalling them."""
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How the encoder is trained."""
+
+    loss: str = "hybrid"
+    margin: float = 0.5
+    updates: int = 300
+    seed: int = 0
+    ablation: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.loss not in LOSSES:
+            raise unknown_name("loss", self.loss, LOSSES)
+        if not isinstance(self.margin, Real) or not 0 < self.margin <= 2:
+            raise ToolscapeError(
+                f"The margin must be above 0 and at most 2, not {self.margin!r}: "
+                "embeddings have length 1."
+            )
 
 
 class Settings(BaseModel):

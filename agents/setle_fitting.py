@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
+from toolscape.agents.dqn_settings import Fitting
 from toolscape.agents.setle_encoder import (
     SetEncoder,
     flatten,
@@ -24,34 +23,14 @@ from toolscape.agents.setle_encoder import (
 )
 from toolscape.agents.setle_timeline import Stretches, Timeline
 from toolscape.empowerment.arrays import Ints
-from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.progress import progress
 from toolscape.kg.episodes import WIDTH, Episode, Vectors
 
-LOSSES = ("hybrid", "triplet")
 ABLATIONS = REMOVED, SHUFFLED, FLATTENED = "states removed", "shuffled", "flattened"
 _KEPT_STATES = 0.6
 _HELD_OUT, _FEWEST_TO_SPLIT = 0.2, 10
 _BATCH, _LEARNING_RATE = 64, 5e-3
 _ROWS_AT_ONCE = 4096
-
-
-@dataclass(frozen=True)
-class Fitting:
-    loss: str
-    margin: float
-    updates: int
-    seed: int
-    ablation: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.loss not in LOSSES:
-            raise unknown_name("loss", self.loss, LOSSES)
-        if not isinstance(self.margin, Real) or not 0 < self.margin <= 2:
-            raise ToolscapeError(
-                f"The margin must be above 0 and at most 2, not {self.margin!r}: "
-                "embeddings have length 1."
-            )
 
 
 class Corpus:

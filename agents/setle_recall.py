@@ -164,14 +164,14 @@ class ConceptRecaller(Recaller):
             move_towards(self.target, self.pathway, share)
 
     def explain(self, matches: Matches, window: int, match: int) -> tuple[str, None]:
-        words = [
-            self.timeline.names[-2 - node]
-            if node < NONE
-            else f"the effect of {self._actions[self.replay.actions[self.timeline.windows[node, -2]]]}"
-            for node in matches.taken[window, match]
-            if node != NONE
-        ]
-        return ", ".join(words), None
+        nodes = [node for node in matches.taken[window, match] if node != NONE]
+        return ", ".join(map(self._in_words, nodes)), None
+
+    def _in_words(self, node: int) -> str:
+        if node < NONE:
+            return self.timeline.names[-2 - node]
+        action = self.replay.actions[self.timeline.windows[node, -2]]
+        return f"the effect of {self._actions[action]}"
 
     def _match(self, rows: Ints, blending: Bools) -> Matches:
         penalty = (self._penalty * self._uses / (self._uses + _OFTEN)).astype(np.float32)

@@ -11,8 +11,9 @@ from sklearn.metrics import davies_bouldin_score, silhouette_score
 from torch import nn
 from torch.nn.functional import normalize
 
+from toolscape.agents.dqn_settings import Fitting
 from toolscape.agents.setle_encoder import Standardise, mean_pool, to_graphs, triplet_loss
-from toolscape.agents.setle_fitting import Corpus, Fitting, descend, embed, repeatable, untrained
+from toolscape.agents.setle_fitting import Corpus, descend, embed, repeatable, untrained
 from toolscape.agents.setle_timeline import Stretches
 from toolscape.empowerment.arrays import Floats, Ints
 from toolscape.kg.episodes import WIDTH, Vectors

@@ -14,6 +14,7 @@ _REWARDS = (
     "potential, object, full, count, object+count, rnd or none; with continuous actions baerle, "
     "curiosity or none"
 )
+_MEMORIES = "episodic, baseline, selection, optimisation, adapter, soft-update or imitation"
 
 
 def _world(command: Command) -> Command:
@@ -95,7 +96,7 @@ def _read_betas(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 
 @click.command()
 @click.option("--reward", help=f"One of {_REWARDS}. By default the first.")
-@click.option("--memory", metavar="CONFIGURATION", help="Train DQN with this episodic memory.")
+@click.option("--memory", metavar="NAME", help=f"Train DQN with one of {_MEMORIES}.")
 @_training
 @shared.horizon
 @click.option("--held-horizon", type=int, help="The horizon once the tool is held.")
@@ -127,7 +128,7 @@ def train(**arguments: Any) -> Rows:
     help=f"Any of {_REWARDS}.",
 )
 @click.option(
-    "--memory", multiple=True, callback=_read_names, help="Configurations of episodic memory."
+    "--memory", multiple=True, callback=_read_names, help=f"Train DQN with any of {_MEMORIES}."
 )
 @click.option(
     "--horizon",
@@ -158,7 +159,7 @@ def sweep(**arguments: Any) -> Rows:
 
 @click.command()
 @click.option("--run", help="The run's name or its beginning, if the world has several.")
-@click.option("--episodes", default=100, show_default=True)
+@click.option("--episodes", type=int, help="By default 100, or 300 for a DQN agent.")
 @click.option("--live", is_flag=True, help="Play the real engine instead of the graph.")
 @click.option("--seed", default=0, help="The seed of the episodes.")
 @_world

@@ -1,13 +1,14 @@
 """An episode in pictures."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from toolscape.graph_builder.tasks import Trace
+
 Frame = NDArray[np.uint8]
 """(height, width, 3) in RGB."""
-Colour = tuple[int, int, int]
 
 
 class Contact(NamedTuple):
@@ -24,7 +25,8 @@ class Contact(NamedTuple):
 class Film(NamedTuple):
     scene: Frame
     """The first frame, with the tools that are placed later drawn in."""
-    background: Colour
+    backdrop: Frame
+    """The same with only the floor and the walls."""
     owners: NDArray[np.int32]
     """Which thing each pixel of the scene shows, or -1."""
     names: list[str]
@@ -33,3 +35,8 @@ class Film(NamedTuple):
     frames: list[Frame]
     """What the agent sees at each step."""
     contacts: list[Contact]
+
+
+@runtime_checkable
+class Filmed(Protocol):
+    def film(self, trace: Trace) -> Film: ...

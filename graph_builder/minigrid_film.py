@@ -14,22 +14,19 @@ _NORTH = 3
 
 
 def film_minigrid(core: MiniGridEnv, trace: Trace) -> Film:
-    """All walls are one thing. Any other owns what it draws on its cell."""
     core.reset(seed=trace.seed)
     scene = core.get_frame(highlight=False, tile_size=_TILE)
-    floor = Grid.render_tile(None, tile_size=_TILE).astype(np.uint8)
-    owners, names = np.full(scene.shape[:2], -1, dtype=np.int32), ["wall"]
+    backdrop, floor = scene.copy(), Grid.render_tile(None, tile_size=_TILE).astype(np.uint8)
+    owners, names = np.full(scene.shape[:2], -1, dtype=np.int32), list[str]()
     for x, y in np.ndindex(core.width, core.height):
         thing = core.grid.get(x, y)
         name = AGENT if (x, y) == tuple(core.agent_pos) else thing and thing.type
-        cell = np.s_[y * _TILE : (y + 1) * _TILE, x * _TILE : (x + 1) * _TILE]
-        if name == "wall":
-            owners[cell] = 0
-        elif name:
-            owners[cell][(scene[cell] != floor).any(axis=2)] = len(names)
+        if name not in (None, "wall"):
+            cell = np.s_[y * _TILE : (y + 1) * _TILE, x * _TILE : (x + 1) * _TILE]
+            owners[cell][(scene[cell] != floor).any(axis=2)], backdrop[cell] = len(names), floor
             names.append(name)
     frames = list(map(_view, trace.observations))
-    return Film(scene, (0, 0, 0), owners, names, [0] * len(names), frames, [])
+    return Film(scene, backdrop, owners, names, [0] * len(names), frames, [])
 
 
 def _view(observation: Rows) -> Frame:

@@ -128,7 +128,7 @@ class Recording:
         counts = np.array([len(moment.things) for moment in self._steps])
         return Film(
             scene=whole.render(Camera()),
-            background=BACKGROUND,
+            backdrop=Moment([], []).render(Camera()),
             owners=whole.owners(Camera()),
             names=[tool_name(kind, variants[kind]) if kind in variants else kind for kind in kinds],
             appears=[int(np.argmax(counts > n)) for n in range(len(kinds))],

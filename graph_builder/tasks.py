@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.graph_builder.films import Film
 
 Rows = NDArray[Any]
 """Observations, one row each, in the world's own compact form."""
@@ -78,12 +77,6 @@ class Tasks(ABC):
     @abstractmethod
     def solve(self, task: int, seed: int, rng: np.random.Generator) -> Plan | None:
         """Search briefly for a plan that wins at its last step. It need not be the shortest."""
-
-    def film(self, trace: Trace) -> Film:
-        raise ToolscapeError(
-            f"{trace.task} is played on its state graph, which has no frames. Perceive it by its "
-            "entities."
-        )
 
     @classmethod
     def draw_seed(cls, rng: np.random.Generator, held_out: bool) -> int:

@@ -51,7 +51,7 @@ def check_names(
 
     graph.allowed_pairs(tool)
     read_target(objects, list(graph.entities))
-    if where:
+    if where and "continuous" not in graph.meta:
         slice_of(graph, where)
 
 
@@ -88,9 +88,13 @@ class Analysis:
         from toolscape.empowerment.study import Study  # stored results need no kernel
 
         if target not in self._studies:
-            self._studies[target] = Study(
-                self._part[0], target, self._part[1], estimate=self._estimate
-            )
+            kind = Study
+            if self.world.is_continuous:
+                from toolscape.continuous_study import ContinuousStudy
+
+                kind = ContinuousStudy
+            graph, over = self._part
+            self._studies[target] = kind(graph, target, over, estimate=self._estimate)
         return self._studies[target]
 
     def results(self, measure: str, target: Target, horizon: int = NO_HORIZON) -> list[Result]:
@@ -179,6 +183,12 @@ class Analysis:
     def _part(self) -> tuple[StateGraph, Bools]:
         from toolscape.states import ChosenStates, slice_of
 
+        if self.world.is_continuous:
+            from toolscape.graph_builder.continuous_states import chosen
+
+            texts = () if self._state is None else (self._state,)
+            graph = chosen(self.world.graph, self._where, texts)
+            return graph, np.ones(graph.n_states, dtype=bool)
         if self._state is None:
             return self.world.graph, slice_of(self.world.graph, self._where)
         graph, numbers, _ = ChosenStates(self.world, [self._state]).around(self._steps)
@@ -190,9 +200,10 @@ class Analysis:
             return pareto(found + self.results("persistence", target))
         study = self.study(target)
         if measure == "discovery":
+            from toolscape.continuous_study import ContinuousStudy
             from toolscape.empowerment.discovery import discover
 
-            return discover(study)
+            return study.discoveries() if isinstance(study, ContinuousStudy) else discover(study)
         per_tool: dict[str, Callable[[str], Result]] = {
             "empowerment": lambda tool: study.empowerment(tool, horizon),
             "reliability": lambda tool: study.reliability(tool, horizon),

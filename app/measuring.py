@@ -64,6 +64,10 @@ def measure(
 
     with open_world(world, **settings) as opened:
         opened.check = lambda graph: check_names(graph, tool, objects, where)
+        if opened.is_continuous:
+            from toolscape.continuous_study import measure_states
+
+            return measure_states(opened, horizon, tool, objects, tuple(map(str, states)), where)
         if states:
             chosen = ChosenStates(opened, states, local=local)
             steps = horizon or _FIRST_SEARCH_STEPS

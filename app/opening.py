@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import StateGraph
 from toolscape.graph_builder import sources
-from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.graph_builder.built_in import BUILT_IN_NAMES
 from toolscape.graph_builder.scope import MAX_STATES, Scope
 from toolscape.kg.schema import FROM_PYTHON, StoredWorld
 from toolscape.kg.store import Location, Store
@@ -107,6 +107,21 @@ class OpenWorld:
         stored = self.stored
         return self._built or self.store.load_graph(stored)
 
+    @property
+    def is_continuous(self) -> bool:
+        """Whether it is a built-in continuous world, whose states are a sample. Builds nothing."""
+        if self._by_name:
+            return is_sampled(self._by_name)
+        return self.source is not None and self.source.is_continuous
+
+    @cached_property
+    def playable(self) -> sources.Source | None:
+        """The source, also of a world that was given by its stored name, if it still has one."""
+        if not self._by_name:
+            return self.source
+        origin = self._by_name.source.removeprefix(sources.BUILT_IN_PREFIX)
+        return sources.find_source(origin, json.loads(self._by_name.options), self._by_name.seed)
+
     def must_be_stored(self) -> StoredWorld:
         """Return the stored world of this name, without building anything."""
         if stored := self.store.world(self.name):
@@ -129,7 +144,7 @@ class OpenWorld:
         stored = self.store.world(text)
         if stored is None:
             if self.source is None:
-                raise sources.unknown_world(text, sorted({*self.store.sizes(), *BUILT_IN}))
+                raise sources.unknown_world(text, sorted({*self.store.sizes(), *BUILT_IN_NAMES}))
             return
         if self.source and (self.source.origin == stored.source or Path(text).is_file()):
             return
@@ -145,7 +160,7 @@ class OpenWorld:
                 log.warning(
                     "%s has changed since %s was stored. Name the file to rebuild it.", path, text
                 )
-        elif text not in BUILT_IN:
+        elif text not in BUILT_IN_NAMES:
             origin = stored.source.removeprefix(sources.BUILT_IN_PREFIX)
             self.source = sources.find_source(origin, json.loads(stored.options), stored.seed)
             self._name = self._name or text
@@ -163,9 +178,13 @@ def open_world(world: World, **settings: Unpack[WorldOptions]) -> Iterator[OpenW
         yield OpenWorld(store, world, settings)
 
 
+def is_sampled(world: StoredWorld) -> bool:
+    return "continuous" in world.about.get("meta", ())
+
+
 def incompleteness(world: StoredWorld) -> str | None:
     """Say how complete the graph is, unless every pair was observed."""
-    if (share := world.about["completeness"]) == 1:
+    if (share := world.about["completeness"]) == 1 or is_sampled(world):
         return None
     return (
         f"{min(share, 0.999):.1%} of this graph's state-action pairs were observed. "

@@ -51,7 +51,7 @@ def _merge(rows: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         **{name: rows[0][name] for name in ("tool", "object", "horizon")},
         **{name: mean(name) for name in ("empowerment", "latency", "coverage")},
-        "persistence": " or ".join(sorted({row["persistence"] for row in rows})),
+        "persistence": " or ".join(sorted({row["persistence"] for row in rows} - {None})) or None,
         "gain": mean("gain"),
         "std": pstdev(bits),
         "least": min(bits),

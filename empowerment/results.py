@@ -25,6 +25,7 @@ class Result:
     | discovery | the first horizon with gain | kind (`declared` or `inferred`) |
     | pareto | | kind (`in` or `out`), detail (the reason) |
     | curve | mean bits | noise, kind (the noise model), lower, upper |
+    | effects | mean bits in one step | gain, detail (the packed changes of value) |
     """
 
     measure: str

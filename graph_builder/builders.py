@@ -45,27 +45,37 @@ def from_file(path: Path, options: Mapping[str, Any], seed: int | None, scope: S
 def from_gym_id(
     env_id: str, options: Mapping[str, Any], seed: int | None, scope: Scope
 ) -> StateGraph:
-    import gymnasium
+    with from_id(env_id, options, seed) as env:
+        ours = {key: value for key, value in options.items() if key in _EXPLORER_OPTIONS}
+        return _from_env(env, ours, seed, scope)
 
+
+def from_id(env_id: str, options: Mapping[str, Any], seed: int | None) -> gymnasium.Env[Any, Any]:
+    """Make the environment that `gym:ENV_ID` stands for."""
     if env_id.startswith(("MiniGrid-", "BabyAI-")):
         require("minigrid", "minigrid", "This world")
         env_id = f"minigrid:{env_id}"
-    ours = {key: value for key, value in options.items() if key in _EXPLORER_OPTIONS}
-    theirs = {key: value for key, value in options.items() if key not in ours}
+    theirs = {key: value for key, value in options.items() if key not in _EXPLORER_OPTIONS}
     if env_id.startswith("FrozenLake") and theirs.get("map_name", "") is None:
         from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
         theirs.setdefault("desc", generate_random_map(seed=seed or 0))  # its own takes no seed
+    env = make_env(env_id, theirs)
+    for name, parameter in inspect.signature(type(env.unwrapped)).parameters.items():
+        if isinstance(parameter.default, bool) and isinstance(theirs.get(name), str):
+            env.close()
+            raise ToolscapeError(f"Option {name} is true or false, not {theirs[name]!r}.")
+    return env
+
+
+def make_env(env_id: str, options: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
+    import gymnasium
+
     try:
         with warnings.catch_warnings(action="ignore"):
-            env = gymnasium.make(env_id, **theirs)
+            return gymnasium.make(env_id, **options)
     except Exception as error:  # the environment's own code can raise anything
         raise ToolscapeError(f"Cannot make {env_id}: {type(error).__name__}: {error}") from error
-    with env:
-        for name, parameter in inspect.signature(type(env.unwrapped)).parameters.items():
-            if isinstance(parameter.default, bool) and isinstance(theirs.get(name), str):
-                raise ToolscapeError(f"Option {name} is true or false, not {theirs[name]!r}.")
-        return _from_env(env, ours, seed, scope)
 
 
 def from_object(

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+from toolscape.graph_builder.suites import PHYSICS_TASKS
+
 _FOLDER = Path(__file__).parent
 
 BUILT_IN = {path.stem: path for path in sorted(_FOLDER.glob("worlds/*.toml"))} | {
     f"minihack/{path.stem}": path for path in sorted(_FOLDER.glob("levels/*.des"))
 }
+CONTINUOUS_WORLDS = ("continuous/puck", "continuous/ridge", "continuous/tools")
+BUILT_IN_NAMES = (*BUILT_IN, *CONTINUOUS_WORLDS)
 _EPISODE_STEPS = 200
 
 
@@ -28,3 +32,11 @@ def register_environments() -> None:
         gymnasium.register(
             f"toolscape/{name}-v0", entry_point, max_episode_steps=_EPISODE_STEPS, kwargs=arguments
         )
+    # These cut their own episodes.
+    physics = "toolscape.graph_builder.physics_env:PhysicsEnv"
+    for task in PHYSICS_TASKS:
+        gymnasium.register(f"toolscape/physics-{task}-v0", physics, kwargs={"task": task})
+    continuous = "toolscape.graph_builder.continuous_env:ContinuousEnv"
+    for name in CONTINUOUS_WORLDS:
+        env_id = f"toolscape/{name.replace('/', '-')}-v0"
+        gymnasium.register(env_id, continuous, kwargs={"world": name})

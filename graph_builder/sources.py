@@ -16,7 +16,7 @@ import numpy as np
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.graph import StateGraph
 from toolscape.graph_builder import builders
-from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.graph_builder.built_in import BUILT_IN, BUILT_IN_NAMES, CONTINUOUS_WORLDS
 from toolscape.graph_builder.options import read_value
 from toolscape.graph_builder.scope import MAX_STATES, Scope
 from toolscape.graph_builder.suites import SUITES
@@ -45,10 +45,14 @@ class Source:
     build: Callable[[Scope], StateGraph]
     digest: Callable[[Scope], str]
     """Changes when the file or the object does."""
+    make: Callable[[], gymnasium.Env[Any, Any]] | None = None
+    """Gives a fresh environment, for a world that may have continuous actions."""
+    is_continuous: bool = False
+    """Whether it is a built-in continuous world, whose graph is a sample of its states."""
 
     def name(self, scope: Scope) -> str:
         if self.stem is None:
-            return f"graph-{self.digest(scope)[:8]}"
+            return f"{'env' if self.make else 'graph'}-{self.digest(scope)[:8]}"
         return variant_name(self.stem, self.options, self.seed)
 
 
@@ -65,7 +69,7 @@ def build_graph(
     """
     source = find_source(world, options, seed)
     if source is None:
-        raise unknown_world(str(world), BUILT_IN)
+        raise unknown_world(str(world), BUILT_IN_NAMES)
     return source.build(Scope(max_states))
 
 
@@ -73,13 +77,27 @@ def find_source(world: World, options: Mapping[str, Any], seed: int | None) -> S
     """Return the source, or None for a name that only a store could know."""
     if not isinstance(world, str | os.PathLike):
         build = partial(builders.from_object, world, options, seed)
-        return Source(None, None, options, seed, *_built_and_digest(build))
+        if not has_continuous_actions(world):
+            return Source(None, None, options, seed, *_built_and_digest(build))
+        from toolscape.graph_builder.continuous_env import copied, fingerprint
+
+        env: Any = world
+        digest = cache(lambda _: fingerprint(env))
+        return Source(None, None, options, seed, build, digest, partial(copied, env))
     text = os.fspath(world)
     if text.startswith(GYM):
         build = partial(builders.from_gym_id, text.removeprefix(GYM), options, seed)
+        make = partial(builders.from_id, text.removeprefix(GYM), options, seed)
         if any(map(callable, options.values())):  # a function's name says nothing of its code
-            return Source(text, text, options, seed, *_built_and_digest(build))
-        return Source(text, text, options, seed, build, lambda _: "")
+            return Source(text, text, options, seed, *_built_and_digest(build), make)
+        return Source(text, text, options, seed, build, lambda _: "", make)
+    if text in CONTINUOUS_WORLDS:
+        from toolscape.graph_builder.continuous_env import ContinuousEnv
+        from toolscape.graph_builder.continuous_states import build_sample
+
+        build = partial(build_sample, text, options, seed)
+        make = partial(ContinuousEnv.with_options, text, options)
+        return Source(text, BUILT_IN_PREFIX + text, options, seed, build, lambda _: "", make, True)
     if text in SUITES:
         return Source(
             text, BUILT_IN_PREFIX + text, options, seed, partial(_no_graph, text), lambda _: ""
@@ -92,6 +110,12 @@ def find_source(world: World, options: Mapping[str, Any], seed: int | None) -> S
     )
     build = partial(builders.from_file, path, options, seed)
     return Source(stem, str(origin), options, seed, build, lambda _: file_digest(path))
+
+
+def has_continuous_actions(world: object) -> bool:
+    """Whether this is an environment whose actions are a Box of floats."""
+    space = getattr(world, "action_space", None)
+    return hasattr(world, "unwrapped") and hasattr(space, "low") and space.dtype.kind == "f"  # type: ignore[union-attr]
 
 
 def unknown_world(text: str, known: Collection[str], kind: str = "world") -> ToolscapeError:
@@ -120,6 +144,9 @@ def to_json(value: Any) -> str:
 
 
 def file_digest(path: Path) -> str:
+    from toolscape.graph_builder.text import check_file
+
+    check_file(path)
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -13,7 +13,8 @@ from toolscape.empowerment.errors import LimitError, ToolscapeError
 
 MAX_ACTIONS = 10_000
 CONTINUOUS = (
-    "For continuous spaces, estimate empowerment from a dynamics model instead, as BAERLE does."
+    "For continuous spaces, estimate empowerment from a dynamics model with "
+    "toolscape.svgd_empowerment, or learn one with: toolscape train WORLD --reward baerle"
 )
 
 

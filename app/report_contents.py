@@ -8,7 +8,7 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from toolscape import report_gnn, report_memory, report_runs
+from toolscape import report_continuous, report_gnn, report_memory, report_runs
 from toolscape.analysis import Analysis
 from toolscape.blocks import Chapter, Figure, Table
 from toolscape.drawing import Painter
@@ -108,6 +108,7 @@ class Contents:
         self.chapters: list[Chapter] = [
             *report_gnn.chapters(opened, canvas, goal, policy),
             *report_runs.chapters(opened, self.painter),
+            *report_continuous.chapters(opened, self.measured.horizon if self.measured else None),
             *report_memory.chapters(opened),
         ]
         self._dialect = opened.store.backend.dialect

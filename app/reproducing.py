@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from toolscape import memory_experiments, policies
+from toolscape import continuous_experiment, memory_experiments, policies
 from toolscape.agents.learner import ALGORITHMS
 from toolscape.blocks import Figure, Job, Table
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
@@ -23,7 +23,9 @@ from toolscape.thesis import AS_PUBLISHED, ITEMS
 from toolscape.thesis_parts import SIZES, Learning, Part
 from toolscape.training_setup import check_count
 
-EXPERIMENTS = policies.EXPERIMENTS | memory_experiments.EXPERIMENTS
+EXPERIMENTS = (
+    policies.EXPERIMENTS | memory_experiments.EXPERIMENTS | continuous_experiment.EXPERIMENTS
+)
 _OURS = "Toolscape's own"
 
 

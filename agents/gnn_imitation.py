@@ -18,6 +18,7 @@ from toolscape.empowerment.progress import progress
 
 _BATCH = 32
 _LEARNING_RATE = 5e-3
+_WARM_UP = 0.1
 _AT_GOAL = 0.02
 
 
@@ -36,11 +37,12 @@ def imitate(
     seed: int,
     make: Callable[[], nn.Module] = ToolNetwork,
 ) -> Policy:
-    with seeded(seed), progress("Training", epochs * len(lessons), "batches") as bar:
+    steps = epochs * len(lessons)
+    with seeded(seed), progress("Training", steps, "batches") as bar:
         network = make().to(best_device())
         optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(
-            optimiser, _LEARNING_RATE, epochs * len(lessons) + 1, pct_start=0.1
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimiser, lambda step: min((step + 1) / (_WARM_UP * steps), 1 - step / steps)
         )
         for _ in range(epochs):
             for number in torch.randperm(len(lessons)).tolist():

@@ -22,7 +22,7 @@ from toolscape.empowerment.errors import ToolscapeError
 
 SHIPPED = Path(__file__).with_name("gnn_policy.safetensors")
 _STAMP = {"toolscape": "tool policy 1"}
-_SCENES_AT_ONCE = 8
+_SCENES_AT_ONCE = 64
 
 
 class Verdict(NamedTuple):

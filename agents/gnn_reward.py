@@ -66,7 +66,7 @@ def unpad(observations: Mapping[str, Tensor]) -> HeteroData:
     data, sizes = HeteroData(), dict(zip(FEATURES, observations["sizes"].long().T, strict=True))
 
     def real(key: str | Link) -> tuple[Tensor, Tensor]:
-        scenes = sizes[key].repeat_interleave()
+        scenes = torch.repeat_interleave(sizes[key])
         rows = torch.arange(len(scenes), device=scenes.device) - cumsum(sizes[key])[scenes]
         return observations[_name(key)][scenes, rows], scenes
 
@@ -149,7 +149,7 @@ def reinforce(tasks: Sequence[Task], episodes: int, seed: int) -> Policy:
         model = PPO(
             GnnPolicy,
             envs,
-            LinearSchedule(_LEARNING_RATE, 0, 1),
+            LinearSchedule(_LEARNING_RATE, _LEARNING_RATE / 20, 1),
             n_steps=4,
             batch_size=64,
             n_epochs=2,

@@ -29,7 +29,7 @@ def gnn() -> None:
 @gnn.command()
 @click.option("--out", type=Path, required=True, help="The .safetensors file to write.")
 @click.option("--by", type=click.Choice(["planner", "reward"]), help="Default: planner.")
-@click.option("--worlds", type=int, help="Generated worlds of each family. Default: 400.")
+@click.option("--worlds", type=int, help="Generated worlds of each family. Default: 600.")
 @click.option("--seed", type=int, help="Of the worlds and the learner. Default: 0.")
 @click.option("--workers", type=int, help="Processes that generate. By default one for each core.")
 @click.option("--store", hidden=True, expose_value=False)
@@ -45,12 +45,12 @@ def train(**arguments: Any) -> Rows:
 
 
 @gnn.command()
-@click.argument("world")
+@click.argument("world", required=False)
 @policy
 @shared.world
 @prints_rows
 def evaluate(**arguments: Any) -> Rows:
-    """Grade a policy and the simple rules against the planner, on a world of your choice.
+    """Grade a policy and the simple rules against the planner, on WORLD or generated ones.
 
     \b
     toolscape gnn evaluate minihack/four-tools

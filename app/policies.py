@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean, pstdev
@@ -12,6 +13,7 @@ import numpy as np
 
 from toolscape.agents import gnn_tasks
 from toolscape.agents.gnn_grading import GRADES, grade, picks_of, rule_picks
+from toolscape.agents.gnn_study import VARIANTS, Variant
 from toolscape.agents.gnn_tasks import Suite, Task, generate_tasks
 from toolscape.agents.pools import run_locally
 from toolscape.blocks import Chapter, Experiment, Job, Table
@@ -28,11 +30,12 @@ from toolscape.training_setup import check_count
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
 
-WORLDS = 400
+WORLDS = 600
 """Of each family, in the training of the shipped policy."""
 TEACHERS = ("planner", "reward")
 _SIZES = {"quick": (20, 1, 1), "full": (WORLDS, 40, 3)}
 """The study's training worlds and held-out worlds of each family, and its seeds."""
+_VALIDATION_WORLDS = 12
 _STATES_PER_GOAL = 25
 
 
@@ -55,8 +58,6 @@ def train_policy(
     check_count("seed", seed, 0)
     require("torch_geometric", "agents", "Training a GNN policy")
     make_folder(path.parent)
-    from toolscape.agents.gnn_study import Variant
-
     variant = Variant(by)
     tasks = generate_tasks(variant.suite(worlds, seed), _workers(workers))
     log.info("Training on %s tasks.", f"{len(tasks):,}")
@@ -64,14 +65,20 @@ def train_policy(
 
 
 def evaluate_policy(
-    world: World, policy: FilePath | None = None, **settings: Unpack[WorldOptions]
+    world: World | None = None, policy: FilePath | None = None, **settings: Unpack[WorldOptions]
 ) -> Rows:
-    """Grade a policy and the simple rules against the planner, on tasks drawn from a world."""
+    """Grade a policy and the simple rules against the planner, on tasks drawn from a world.
+
+    Without one, they are drawn from large generated worlds that are not those of the study.
+    """
     network = load_policy(policy)
-    with open_world(world, **settings) as opened:
-        graph = opened.graph
-    suite, rng = Suite(range(0), states_per_goal=_STATES_PER_GOAL), np.random.default_rng(0)
-    tasks = list(gnn_tasks.tasks_in(graph, opened.name, suite, rng, graph.objects))
+    if world is None:
+        tasks = generate_tasks(gnn_tasks.validation(_VALIDATION_WORLDS))
+    else:
+        with open_world(world, **settings) as opened:
+            graph = opened.graph
+        suite, rng = Suite(range(0), states_per_goal=_STATES_PER_GOAL), np.random.default_rng(0)
+        tasks = list(gnn_tasks.tasks_in(graph, opened.name, suite, rng, graph.objects))
     if not tasks:
         raise ToolscapeError("No tool is sure to change any object here, so there is no task.")
     picks = {"GNN": picks_of(network, tasks)} | rule_picks(tasks)
@@ -87,8 +94,6 @@ def _workers(given: int | None) -> int:
 
 def _study(job: Job) -> Chapter:
     require("torch_geometric", "agents", "The study of the GNN policy")
-    from toolscape.agents.gnn_study import VARIANTS
-
     (worlds, held_out, seeds), workers = _SIZES[job.size], _workers(job.workers)
     folder, tasks = (
         make_folder(job.checkpoints),
@@ -102,8 +107,11 @@ def _study(job: Job) -> Chapter:
             if not path.exists() and suite not in lessons:
                 lessons[suite] = generate_tasks(suite, workers)
             runs.append(((name, seed), (name, seed, suite, path)))
-    found = {}
-    for (name, seed), result in run_locally((lessons, tasks), runs, workers, _train_and_pick):
+    found, shared = {}, (lessons, tasks)
+    # A forked worker cannot use a GPU that torch has already looked for.
+    in_turn = ((key, _train_and_pick(shared, run)) for key, run in runs)
+    forked = run_locally(shared, runs, workers, _train_and_pick)
+    for (name, seed), result in in_turn if "torch" in sys.modules else forked:
         if isinstance(result, BaseException):
             raise result
         log.info("%s, seed %d: %.1f%% best.", name, seed, 100 * grade(tasks, result)["best"])
@@ -135,7 +143,6 @@ def _train_and_pick(
     shared: tuple[dict[Suite, list[Task]], list[Task]], run: tuple[str, int, Suite, Path]
 ) -> list[Bools]:
     from toolscape.agents.gnn_policy import Policy
-    from toolscape.agents.gnn_study import VARIANTS
 
     (lessons, tasks), (name, seed, suite, path) = shared, run
     variant = VARIANTS[name]

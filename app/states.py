@@ -78,12 +78,15 @@ def slice_of(graph: StateGraph, where: Mapping[str, Any] | None) -> Bools:
 
 def find_state(world: OpenWorld, text: str | None) -> int:
     """Return the number of the state that `text` names or, without one, of the first start."""
-    stored = world.stored
+    stored, backend = world.stored, world.store.backend
     if text is not None:
-        return find_states(world, [str(text)])[0]["id"] - stored.first_id
-    # The first start is found without a pass over the world, which a name needs.
-    label = "State" if world.store.backend.dialect == "embedded" else "ToolscapeState"
-    starts = world.store.backend.read(
+        # Asking for the id alone takes a fifth of the time of `find_states`.
+        query = "MATCH (s:State) WHERE s.name = $name AND s.world = $world RETURN s.id AS id"
+        named = backend.read(query, name=str(text), world=stored.name)
+        if named or text != "start":
+            return (named[0] if named else _interpret(world, str(text)))["id"] - stored.first_id
+    label = "State" if backend.dialect == "embedded" else "ToolscapeState"
+    starts = backend.read(
         f"MATCH (s:{label}) WHERE s.id >= {stored.first_id:d} AND s.id < {stored.end_id:d} "
         "AND s.start RETURN s.id AS id ORDER BY id LIMIT 1"
     )

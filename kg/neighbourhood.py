@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints
 from toolscape.empowerment.graph import StateGraph
 from toolscape.kg import graph_tables, schema
+from toolscape.kg.backend import Backend
 from toolscape.kg.schema import StoredWorld
 
 if TYPE_CHECKING:
@@ -116,8 +118,7 @@ def read(
     properties: Sequence[Sequence[str]],
 ) -> Neighbourhood:
     """Return what `cut` would, in a few queries. `properties` name each tool's measures."""
-    state_id = world.first_id + state
-    ids, ring, radius = _ids_around(store, state_id)
+    around = _Around(store.backend, world.first_id + state)
     about = world.about | {
         "values": {name: world.about["values"][name] for name in objects},
         "optional": [],
@@ -125,22 +126,26 @@ def read(
     }
     columns = _measure_columns(properties) | {"terminal": schema.FLAG}
     columns |= {about["entities"][name]: schema.TEXT for name in objects}
-    states = store.backend.read_states(world, columns, ids.tolist()).sort_by("id")
-    inner = ids[ring < radius].tolist()
-    wanted = graph_tables.transition_columns(about)
-    if inner:
-        transitions = store.backend.read_transitions(world, wanted, inner)
-    else:
-        kinds = {"source": schema.WHOLE, "target": schema.WHOLE} | wanted
-        transitions = pa.table({k: pa.array([], graph_tables.ARROW_TYPES[kinds[k]]) for k in kinds})
+    radius = around.radius()
+    states = around.rows(radius, "", "u", columns, {"key": "u"}).sort_by("id")
+    transitions = around.rows(
+        radius - 1,
+        "-[t:TRANSITION]->(v:State)",
+        "t",
+        graph_tables.transition_columns(about),
+        {"source": "u", "target": "v"},
+    )
     store.check_current(world)
+    for place, end in enumerate(("source", "target")):
+        ids = states["id"].take(pc.index_in(transitions[end], states["key"]))
+        transitions = transitions.set_column(place, end, ids)
     # Names take longer to read than all the rest, and nothing here may depend on them.
     states = states.append_column("name", states["id"]).append_column("start", states["terminal"])
     graph = graph_tables.to_graph(about, states, transitions)
-    ids = states["id"].to_numpy()
-    centre = int(np.searchsorted(ids, state_id))
+    numbers = states["id"].to_numpy() - world.first_id
+    centre = int(np.searchsorted(numbers, state))
     found = cut(graph, _measures(states, properties), centre, most_rings=radius)
-    return replace(found, states=ids[found.states] - world.first_id)
+    return replace(found, states=numbers[found.states])
 
 
 def read_measures(store: Store, world: StoredWorld, properties: Sequence[Sequence[str]]) -> Floats:
@@ -159,36 +164,58 @@ def _measures(states: pa.Table, properties: Sequence[Sequence[str]]) -> Floats:
     return np.array(found).transpose(2, 0, 1)
 
 
-def _ids_around(store: Store, state_id: int) -> tuple[Ints, Ints, int]:
-    """Return the ids in the whole rings that fit, the ring of each, and the last ring's number.
+class _Around:
+    """Queries that search outwards from one state. Given a list of ids, Ladybug scans the world."""
 
-    Each search goes only as deep as the growth so far says that the limit lies.
-    """
-    depth = _FIRST_RINGS
-    while True:
-        ids, ring = _search(store, state_id, depth)
-        if len(ids) > MOST_STATES:
-            return ids[ring < ring.max()], ring[ring < ring.max()], int(ring.max()) - 1
-        if ring.max() < depth or depth == MOST_RINGS:
-            return ids, ring, depth
-        before, last = np.bincount(ring)[-2:]
-        ahead = np.cumsum(last * max(last / before, 1) ** np.arange(1, depth + 1))
-        depth = min(depth + 1 + int((len(ids) + ahead <= MOST_STATES).sum()), MOST_RINGS)
+    def __init__(self, backend: Backend, state_id: int) -> None:
+        self._backend, self._is_embedded = backend, backend.dialect == "embedded"
+        label = "State" if self._is_embedded else "ToolscapeState"
+        self._centre = f"{label} {{id: {state_id:d}}}"
 
+    def radius(self) -> int:
+        """Return how many whole rings fit. A search goes only as deep as their growth suggests."""
+        depth = _FIRST_RINGS
+        while True:
+            sizes = self._ring_sizes(depth)
+            totals = np.cumsum(sizes)
+            if totals[-1] > MOST_STATES or not sizes[-1] or depth == MOST_RINGS:
+                return int((totals[1:] <= MOST_STATES).sum())
+            ahead = np.cumsum(sizes[-1] * max(sizes[-1] / sizes[-2], 1) ** np.arange(1, depth + 1))
+            depth = min(depth + 1 + int((totals[-1] + ahead <= MOST_STATES).sum()), MOST_RINGS)
 
-def _search(store: Store, state_id: int, depth: int) -> tuple[Ints, Ints]:
-    """Return the nearest states within `depth`, at most one more than fit, with their rings."""
-    if store.backend.dialect == "embedded":
-        path = f"(s:State {{id: $id}})-[p:TRANSITION* SHORTEST 1..{depth:d}]->(u:State)"
-        ring = "length(p)"
-    else:
-        path = f"p = (s:ToolscapeState {{id: $id}})-[:TRANSITION*0..{depth:d}]->(u)"
-        ring = "min(length(p))"
-    rows = store.backend.read(
-        f"MATCH {path} WITH u.id AS id, {ring} AS ring ORDER BY ring LIMIT {MOST_STATES + 1} "
-        "RETURN collect(id) AS ids, collect(ring) AS rings",
-        id=state_id,
-    )
-    found = dict(zip(rows[0]["ids"] or (), rows[0]["rings"] or (), strict=True)) if rows else {}
-    found[state_id] = 0
-    return np.array(list(found)), np.array(list(found.values()))
+    def rows(
+        self,
+        depth: int,
+        onward: str,
+        owner: str,
+        columns: Mapping[str, str],
+        keys: Mapping[str, str],
+    ) -> pa.Table:
+        """Return some nodes' keys and `owner`'s properties, for each state `u` within `depth`."""
+        if self._is_embedded:
+            matches = [f"MATCH (u:{self._centre})", self._search(depth)][: depth + 1]
+        else:
+            matches = [f"{self._search(depth)} WITH DISTINCT u MATCH (u)"][: depth + 1]
+        key = "offset(id({}))" if self._is_embedded else "{}.id"
+        wanted = {name: key.format(node) for name, node in keys.items()}
+        wanted |= {name: f"{owner}.{schema.quoted(name)}" for name in columns}
+        kinds = dict.fromkeys(keys, schema.WHOLE) | dict(columns)
+        typed = pa.schema({name: graph_tables.ARROW_TYPES[kind] for name, kind in kinds.items()})
+        found = [self._backend.gather(match + onward, wanted).cast(typed) for match in matches]
+        return pa.concat_tables(found or [typed.empty_table()])
+
+    def _ring_sizes(self, depth: int) -> Ints:
+        ring = "length(p) AS ring" if self._is_embedded else "u, min(length(p)) AS ring"
+        sizes = np.zeros(depth + 1, dtype=np.int64)
+        for row in self._backend.read(
+            f"{self._search(depth)} WITH {ring} RETURN ring, count(*) AS n"
+        ):
+            sizes[row["ring"]] = row["n"]
+        sizes[0] = 1
+        return sizes
+
+    def _search(self, depth: int) -> str:
+        """Ladybug's search leaves out the centre."""
+        if self._is_embedded:
+            return f"MATCH (:{self._centre})-[p:TRANSITION* SHORTEST 1..{depth:d}]->(u:State)"
+        return f"MATCH p = (:{self._centre})-[:TRANSITION*0..{depth:d}]->(u)"

@@ -51,7 +51,7 @@ class _Choices:
         self._measures = cache(chooser.local_measures)
         self._joint, planner = self.goal.joint_in(graph), Planner(graph)
         self._plans = cache(lambda now: planner.plans(self.goal.is_met(self._joint, now)))
-        self._letters = [*map(_letter, range(len(graph.tools))), "·"]
+        self._letters = [*map(_letter, range(len(graph.tools))), "–"]
 
     def blocks(self) -> Iterator[Block]:
         name = self._graph.state_names[self._start].as_py()
@@ -109,15 +109,14 @@ class _Choices:
         slicer, painter = self._canvas
         whole, count = slicer.at_start, len(picks)
         part = replace(whole, states=whole.states[:count], cells=whole.cells[:count])
-        shares = np.array([1 - (tools[0] + 1) / len(self._tools) for tools in picks])
-        shares /= 1 - 1 / len(self._tools) or 1
+        firsts, body = np.array([tools[0] for tools in picks]), len(self._tools) - 1
+        shares = 1 - 0.7 * firsts / max(body - 1, 1)
         texts = [listed([self._tools[tool] for tool in tools], "or") for tools in picks]
         labels = ["".join(self._letters[t] for t in ts[:2]) + "+" * (len(ts) > 2) for ts in picks]
         marks = zip(part.cells, labels, misses, strict=True)
         letters = templates().get_template("letters.svg").render(marks=marks)
-        head, end, _ = painter.heat(part, texts, shares, [True] * count).rpartition(
-            Markup("</svg>")
-        )
+        picture = painter.heat(part, texts, shares.clip(0), (firsts != body).tolist())
+        head, end, _ = picture.rpartition(Markup("</svg>"))
         return head + Markup(letters) + end
 
     def _reasons(self, near: Neighbourhood, scene: Scene, tool: int) -> Iterator[Block]:

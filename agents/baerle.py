@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss, softplus
 
-from toolscape.agents.baerle_settings import BaerleSettings, Reward
+from toolscape.agents.baerle_settings import BaerleSettings, Objects, Reward, read_objects
 from toolscape.agents.dynamics import Ensemble, Networks
 from toolscape.agents.svgd import Estimator
 from toolscape.agents.svgd_inputs import read_device
 from toolscape.empowerment.arrays import Floats
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.graph_builder.continuous_env import Env
+from toolscape.graph_builder.continuous_env import Env, check_spaces
 
 MEMORY = 100_000
 """The most transitions that the models learn from: the latest."""
@@ -38,7 +39,7 @@ class Bonus(ABC):
         self._low, self._high = env.action_space.low.ravel(), env.action_space.high.ravel()
         size = spaces.flatdim(env.observation_space)
         self._sizes = [size, len(self._low), size]
-        self._random = torch.Generator().manual_seed(seed)
+        self._random = torch.Generator().manual_seed(int(seed))
         members = getattr(reward.settings, "members", 1)
         self.ensemble = Ensemble(size, len(self._low), members, self._random).to(self._device)
         self._rows = np.empty((0, sum(self._sizes)), dtype=np.float32)
@@ -200,6 +201,39 @@ class Baerle(Bonus):
             "mean": mean.round(3).tolist(),
             "deviation": np.sqrt(variance).round(3).tolist(),
         }
+
+
+class Follower:
+    """A bonus that follows one environment step by step, for `EmpowermentReward`."""
+
+    def __init__(
+        self,
+        env: Env,
+        reward: str,
+        objects: Objects,
+        horizon: int | None,
+        beta: float | None,
+        changes: Mapping[str, Any],
+    ) -> None:
+        check_spaces(env)
+        self._env = env
+        self._bonus: Bonus | None = None
+        self._reward = Reward.read(reward, beta, horizon, read_objects(env, objects)[1], changes)
+
+    def start(self, observation: Any, seed: int | None) -> None:
+        """The first episode's seed also seeds the models, which last across resets."""
+        self._bonus = self._bonus or make_bonus(self._env, self._reward, seed or 0, None)
+        self._state = np.array(observation).reshape(1, -1)
+
+    def step(self, action: Any, observation: Any) -> tuple[float, bool]:
+        """Return the bonus, and whether the warm-up is over."""
+        bonus = self._bonus
+        assert bonus
+        before, self._state = self._state, np.array(observation).reshape(1, -1)
+        transition = before, bonus.unit(np.reshape(action, (1, -1))), self._state
+        paid = float(bonus(*transition)[0]), bonus.is_ready
+        bonus.observe(*transition)
+        return paid
 
 
 def _far_apart(points: Any, count: int) -> list[int]:

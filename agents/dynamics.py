@@ -15,7 +15,7 @@ FINEST = 0.05
 """The least noise that a model predicts, as a share of the spread of all changes of state.
 Without it, a world with no noise would have infinite empowerment."""
 _WIDTH, _BATCH = 64, 256
-_LEARNING_RATE = 0.015
+_LEARNING_RATE, _FEW_ROWS = 0.015, 4000
 _DOUBT, _DOUBTED_ROWS = 6.0, 64
 
 
@@ -60,14 +60,15 @@ class Networks(nn.Module):
     def fit(self, count: int, loss: Callable[[Tensor], Tensor], updates: int) -> None:
         """Lower `loss` of row numbers below `count`, which come as (members, minibatch).
 
-        The learning rate falls through a fit, so that it ends on a settled model.
+        The learning rate falls through a fit and as data grow, or the noise of the last updates
+        would pass for uncertainty.
         """
         if self._optimiser is None:
             self._optimiser = torch.optim.Adam(self.parameters(), betas=(0.9, 0.99), fused=True)
+        rate = _LEARNING_RATE * min(1, (_FEW_ROWS / count) ** 0.5)
         batches = torch.randint(count, (updates, self.members, _BATCH), generator=self._random)
         for number, rows in enumerate(batches.to(self.last[0].device)):
-            rate = _LEARNING_RATE * min(1, 2 - 2 * number / updates)
-            self._optimiser.param_groups[0]["lr"] = rate
+            self._optimiser.param_groups[0]["lr"] = rate * min(1, 2 - 2 * number / updates)
             self._optimiser.zero_grad()
             loss(rows).backward()
             self._optimiser.step()

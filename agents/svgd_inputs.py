@@ -62,7 +62,12 @@ class Problem:
         if not isinstance(found, tuple | list) or len(found) != 2:
             raise ToolscapeError(f"dynamics must return (mean, std), not a {type(found).__name__}.")
         rows = len(states)
-        mean, std = (torch.as_tensor(x, dtype=states.dtype, device=states.device) for x in found)
+        try:
+            mean, std = (
+                torch.as_tensor(x, dtype=states.dtype, device=states.device) for x in found
+            )
+        except (TypeError, ValueError) as error:
+            raise ToolscapeError(f"dynamics must return arrays of numbers: {error}") from None
         mean = mean[:, None] if mean.shape == (rows,) else mean
         std = std[:, None] if std.shape == (rows,) != mean.shape[-1:] else std
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +21,12 @@ from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
 from toolscape.empowerment.graph import StateGraph
 from toolscape.empowerment.results import Result, target_name
 from toolscape.empowerment.study import Study
+from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.sources import build_graph, unknown_world
 from toolscape.graph_builder.wrappers import Describe, Owner, is_minigrid
 
 if TYPE_CHECKING:
+    from toolscape.agents.baerle import Follower
     from toolscape.kg.store import Location
 
 
@@ -37,6 +39,9 @@ class EmpowermentReward(
     the environment's own graph, explored here; from `world`, a graph or a name in `store`; or,
     with `warmup`, from the steps seen so far. `entities` and `tool_of` are as in `build_graph`.
 
+    With continuous actions `reward` is `baerle` or `curiosity`, from dynamics that are learned
+    here. `object` then lists dimensions of the observation, and `bonus` changes settings.
+
     Each step's `info` holds `extrinsic_reward`, `intrinsic_reward` and `intrinsic_known`, and an
     episode's last also `extrinsic_return` and `intrinsic_return`. A state that the graph lacks
     gets the mean value, with a warning. Visit counts last across resets.
@@ -45,7 +50,7 @@ class EmpowermentReward(
     def __init__(
         self,
         env: Env,
-        object: str | Sequence[str] | None = None,
+        object: str | int | Sequence[str | int] | None = None,
         tool: str | None = None,
         reward: str = "potential",
         gamma: float = 0.99,
@@ -59,6 +64,7 @@ class EmpowermentReward(
         warmup: int | None = None,
         entities: Describe | None = None,
         tool_of: Owner | None = None,
+        bonus: Mapping[str, Any] | None = None,
     ) -> None:
         given = {k: v for k, v in locals().items() if k not in ("self", "env", "__class__")}
         gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given)
@@ -70,11 +76,26 @@ class EmpowermentReward(
         super().__init__(env)
         if reward == "rnd":
             raise ToolscapeError("rnd is a baseline of train and sweep, not of this wrapper.")
+        self._returns, self._value, self._has_warned = np.zeros(2), 0.0, False
+        self._tracker: Tracker | None = None
+        self._follower: Follower | None = None
+        if reward in ("baerle", "curiosity"):
+            for name in ("tool", "held_horizon", "count_beta", "world", "entities", "tool_of"):
+                if given[name] is not None:
+                    raise ToolscapeError(f"{name} does not apply to the reward {reward}.")
+            require("torch", "agents", f"The reward {reward}")
+            from toolscape.agents.baerle import Follower
+
+            changes = {**(bonus or {}), **({} if warmup is None else {"warmup": warmup})}
+            self._follower = Follower(env, reward, object, horizon, beta, changes)
+            return
+        if bonus is not None:
+            raise ToolscapeError("bonus holds settings of the rewards baerle and curiosity only.")
         if not 0 < gamma <= 1:
             raise ToolscapeError(f"gamma must be above 0 and at most 1, not {gamma}.")
         if warmup is not None and (warmup < 1 or world is not None):
             raise ToolscapeError("warmup is a number of steps, at least 1, and replaces world.")
-        objects = (object,) if isinstance(object, str) else tuple(object or ())
+        objects = tuple(map(str, [object] if isinstance(object, str | int) else object or ()))
         self.guidance = Guidance(reward, objects, tool, horizon, held_horizon, beta, count_beta)
         self._gamma, self._scale = gamma, 1.0
         if reward == "potential" and beta is not None:
@@ -82,11 +103,9 @@ class EmpowermentReward(
         graph = self._load(world, store) if isinstance(world, str) else world
         self.guidance = self.guidance.settled(step_cost=False)
         self._visits: Counter[Hashable] = Counter()
-        self._returns, self._value, self._has_warned = np.zeros(2), 0.0, False
-        self._tracker: Tracker | None
         if reward == "none":
-            self._tracker = None
-        elif warmup is not None and self.guidance.has_values:
+            return
+        if warmup is not None and self.guidance.has_values:
             self._tracker = Recorded(env, self._measure, warmup, entities, tool_of)
         elif entities is None and is_minigrid(env):
             self._tracker = Layouts(env, self._measure)
@@ -104,14 +123,19 @@ class EmpowermentReward(
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         observation, info = self.env.reset(seed=seed, options=options)
         self._returns = np.zeros(2)
+        if self._follower:
+            self._follower.start(observation, seed)
         if self._tracker:
             self._value = self._or_mean(self._tracker.start(observation, info))
         return observation, info
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        guidance, tracker, bonus, known = self.guidance, self._tracker, 0.0, True
-        if tracker:
+        bonus, known = 0.0, True
+        if self._follower:
+            bonus, known = self._follower.step(action, observation)
+        if tracker := self._tracker:
+            guidance = self.guidance
             found = tracker.step(action, observation, bool(terminated), info)
             if guidance.has_values:
                 before, self._value, known = self._value, self._or_mean(found), found is not None
@@ -168,7 +192,7 @@ class EmpowermentReward(
         if not guidance.has_values:
             return np.zeros(graph.n_states)
         guidance = replace(guidance, objects=guidance.objects or graph.objects)
-        if isinstance(getattr(self, "_tracker", None), Recorded):
+        if isinstance(self._tracker, Recorded):
             if guidance.tool not in (None, *graph.tools):  # It has not been used yet.
                 guidance = replace(guidance, tool="body")
         elif guidance.tool is None and len(graph.tools) > 1:

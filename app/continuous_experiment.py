@@ -23,7 +23,7 @@ TASKS: dict[str, dict[str, Any]] = {
 }
 """Each with the options of the variant that weights are tuned on."""
 REWARDS = ("none", "baerle", "curiosity")
-BETAS, TUNING_SEEDS = (0.003, 0.02, 0.1), (100, 101, 102)
+BETAS, TUNING_SEEDS = (0.003, 0.02, 0.1), (100, 101)
 _MODELS = {"interval": 2000, "updates": 60}
 
 

@@ -22,12 +22,12 @@ from toolscape.graph_builder.extras import require
 from toolscape.opening import OpenWorld, log
 from toolscape.rows import Rows
 
-SEARCH_STEPS, SEARCH_ACTIONS = 16, 64
+_SEARCH_STEPS, _SEARCH_ACTIONS = 16, 64
 _APART = 0.25
 """Outcomes differ if they are this many deviations apart, which is worth about 0.01 bits."""
 _RESOLUTION = 0.05
 """The bits by which one state's estimate may be off."""
-_SEARCH = f"search of {SEARCH_ACTIONS} held actions, up to {SEARCH_STEPS} steps"
+_SEARCH = "held actions"
 
 
 class Estimates:
@@ -75,12 +75,12 @@ class Estimates:
     def _held(self, tool: str | None) -> Iterator[tuple[Floats, Floats]]:
         """Hold each of some actions, cut down to the tool's part of it. After each step, yield
         the mean and the noise gathered on the way there, as (states, actions, seen)."""
-        world, shape = self._world, (len(self._states), SEARCH_ACTIONS, -1)
-        drawn = np.random.default_rng(0).normal(0, 1.5, (SEARCH_ACTIONS, world.action_size))
+        world, shape = self._world, (len(self._states), _SEARCH_ACTIONS, -1)
+        drawn = np.random.default_rng(0).normal(0, 1.5, (_SEARCH_ACTIONS, world.action_size))
         held = drawn.clip(-1, 1) * np.isin(np.arange(world.action_size), world.controls(tool))
         actions = np.tile(held.astype(np.float32), (len(self._states), 1))
-        rows, variance = self._states.astype(np.float32).repeat(SEARCH_ACTIONS, axis=0), 0.0
-        for _ in range(SEARCH_STEPS):
+        rows, variance = self._states.astype(np.float32).repeat(_SEARCH_ACTIONS, axis=0), 0.0
+        for _ in range(_SEARCH_STEPS):
             rows, std = world.dynamics(rows, actions, np)
             variance = variance + std[:, self._sensor] ** 2
             yield rows[:, self._sensor].reshape(shape), np.sqrt(variance).reshape(shape)
@@ -108,12 +108,12 @@ class ContinuousStudy(Study):
     def empowerment(self, tool: str, horizon: int) -> Result:
         bits, settings = self.found.bits(tool, horizon), Estimator(horizon=horizon)
         mean, margin = float(bits.mean()), _RESOLUTION
-        method = f"SVGD with {settings.particles} particles"
+        method = "SVGD"
         if len(bits) > 1:
             margin = max(margin, half_width(bits))
-            method += f" on {len(bits):,} states, 95% interval"
+            method += ", 95% interval"
         if saturated := int(np.sum(bits > settings.saturation)):
-            method += f"; {saturated} near the most that can be shown"
+            method += f", {saturated} of {len(bits)} states saturated"
         gain = mean - float(self.found.bits(BODY, horizon).mean())
         return Result(
             "empowerment",
@@ -153,7 +153,7 @@ class ContinuousStudy(Study):
 
     def persistence(self, tool: str, horizon: int = NO_HORIZON) -> Result:
         """It is about every state that can be reached, which no sample can speak for."""
-        method = "persistence is not estimated"
+        method = "persistence not estimated"
         return Result("persistence", tool, self.target, horizon, estimate=True, method=method)
 
     def discoveries(self) -> list[Result]:

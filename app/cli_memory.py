@@ -30,12 +30,16 @@ def memory() -> None:
     "--goal",
     multiple=True,
     metavar="OBJECT[=VALUE]",
-    help="Met when the object changes, or has the value. By default the world's task.",
+    help="Met when the object changes, or has the value. By default the world's task, or else "
+    "a change in its first object.",
 )
 @click.option(
     "--held-out", is_flag=True, help="Use the layouts and tools that training leaves out."
 )
 @click.option("--alike", type=float, help="The cosine from which concepts merge. Default: 0.86.")
+@click.option("--perception", type=click.Choice(["entities", "pixels"]), help="Default: entities.")
+@click.option("--segmenter", metavar="NAME|FOLDER", help="For pixels: a Segment Anything model.")
+@click.option("--image-encoder", metavar="NAME|FOLDER", help="For pixels: what embeds objects.")
 @click.option("--seed", type=int, help="The player's seed.")
 @world_with_own_seed
 @prints_rows
@@ -47,7 +51,7 @@ def record(**arguments: Any) -> Rows:
 
     \b
     toolscape memory record gym:MiniGrid-DoorKey-5x5-v0 --episodes 50
-    toolscape memory record push-box --goal box
+    toolscape memory record push-box --goal box=0,0
     """
     return toolscape.memory.record(**arguments)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Unpack
 
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.graph_builder.built_in import BUILT_IN
+from toolscape.graph_builder.built_in import BUILT_IN_NAMES
+from toolscape.graph_builder.suites import SUITES
 from toolscape.kg.memory import Memory
 from toolscape.kg.memory_copy import copy_memory
 from toolscape.kg.schema import StoredWorld
@@ -24,7 +25,7 @@ def worlds(*, store: Location = None) -> Rows:
     """List the stored worlds."""
     with Store(store) as opened:
         sizes = opened.sizes()
-    log.info("Built in: %s.", ", ".join(BUILT_IN))
+    log.info("Built in: %s.", ", ".join(dict.fromkeys([*BUILT_IN_NAMES, *SUITES])))
     return Rows(_COLUMNS, [(name, *size) for name, size in sizes.items()])
 
 

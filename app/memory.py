@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
@@ -14,13 +15,14 @@ from toolscape.kg.memory_concepts import check_alike
 from toolscape.kg.memory_tables import episode_name
 from toolscape.kg.store import Location, Store
 from toolscape.opening import OpenWorld, WorldOptions, log, open_world
-from toolscape.querying import query
 from toolscape.rows import Rows
 
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
+    from toolscape.graph_builder.tasks import Tasks
 
 _SECONDS_PER_BATCH = 5
+_PERCEPTIONS = ("entities", "pixels")
 _LISTED = ("episode", "task", "success", "steps", "reward", "seed", "run", "encoder")
 _RECALLED = (
     *("trial", "step", "playing", "episode", "matched_step", "task", "success"),
@@ -36,27 +38,37 @@ def record(
     goal: str | Sequence[str] = (),
     held_out: bool = False,
     alike: float = ALIKE,
+    perception: str = "entities",
+    segmenter: str | None = None,
+    image_encoder: str | None = None,
     world_seed: int | None = None,
     **settings: Unpack[WorldOptions],
 ) -> Rows:
     """Play episodes, about half of them successes, and add them to the world's memory.
 
-    Here `seed` is the player's, and `world_seed` the world's.
+    Here `seed` is the player's, and `world_seed` the world's. With `perception="pixels"`,
+    `segmenter` and `image_encoder` are each a model's name on Hugging Face, or a folder.
     """
-    from toolscape.agents.playing import play, tasks_of
-    from toolscape.agents.task import make_task
+    from toolscape.agents.playing import play
 
     if episodes < 1:
         raise ToolscapeError(f"Record at least 1 episode, not {episodes}.")
     check_alike(alike)
-    goals = [goal] if isinstance(goal, str) else goal
+    if perception not in _PERCEPTIONS:
+        raise unknown_name("perception", perception, _PERCEPTIONS)
+    if perception != "pixels" and (segmenter or image_encoder):
+        raise ToolscapeError("--segmenter and --image-encoder need --perception pixels.")
     seed, settings["seed"] = settings.get("seed") or 0, world_seed
     rows = []
     with open_world(world, **settings) as opened:
-        opened.check = lambda graph: make_task(graph, goals)
-        tasks = tasks_of(opened.source, opened.name, lambda: opened.graph, goals)
-        memory = Memory(opened.store)
-        played = play(tasks, episodes, seed, held_out=held_out, first=memory.count(opened.name))
+        tasks = _tasks(opened, [goal] if isinstance(goal, str) else goal)
+        memory, perceive = Memory(opened.store), None
+        first = memory.count(opened.name)
+        if perception == "pixels":
+            from toolscape.agents.vision import ENCODER, SEGMENTER, Pixels
+
+            perceive = Pixels(tasks, segmenter or SEGMENTER, image_encoder or ENCODER).episode
+        played = play(tasks, episodes, seed, held_out=held_out, first=first, perception=perceive)
         for batch in _batches(played, episodes):
             for stored in memory.add(opened.named.name, batch, alike=alike):
                 episode = stored.episode
@@ -66,8 +78,7 @@ def record(
 
 def list(world: str | None = None, *, store: Location = None) -> Rows:
     """List the episodes of a world, or of all."""
-    with Store(store) as opened:
-        memory = Memory(opened)
+    with Store(store) as opened, (memory := Memory(opened)).held():
         found = [row for name in _worlds(memory, world) for row in memory.summaries(name)]
     if not found:
         log.info("No episodes. %s", _RECORD_FIRST)
@@ -96,8 +107,7 @@ def similar(episode: str | int, top: int = 10, *, store: Location = None) -> Row
     """
     if top < 1:
         raise ToolscapeError(f"--top must be at least 1, not {top}.")
-    with Store(store) as opened:
-        memory = Memory(opened)
+    with Store(store) as opened, (memory := Memory(opened)).held():
         world, number = memory.find(str(episode))
         for name in memory.behind(world):
             from toolscape.memory_encoding import embed_missing
@@ -108,8 +118,7 @@ def similar(episode: str | int, top: int = 10, *, store: Location = None) -> Row
                 f"The episodes of {world} have no embeddings yet. Train an encoder with: "
                 "toolscape memory train"
             )
-    asked = {"episode": episode_name(world, number), "limit": top}
-    return query("similar-episodes", params=asked, store=store)
+        return Rows(*memory.nearest(episode_name(world, number), top))
 
 
 def recalled(
@@ -121,8 +130,7 @@ def recalled(
     store: Location = None,
 ) -> Rows:
     """Return what a run recalled, and why: at one step of one trial, or wherever it was logged."""
-    with Store(store) as opened:
-        memory = Memory(opened)
+    with Store(store) as opened, (memory := Memory(opened)).held():
         world, run = _find_run(memory, world, run)
         recalls = memory.recalls(world, run, trial=trial, step=step)
         if not recalls:
@@ -140,6 +148,23 @@ def recalled(
         row = each._asdict() | {name: episode.get(name) for name in ("task", "success")}
         rows.append({name: (row | {"playing": each.task})[name] for name in _RECALLED})
     return rows
+
+
+def _tasks(opened: OpenWorld, goal: Sequence[str]) -> Tasks:
+    """In a state graph that has no task to play, the goal is to change its first object."""
+    from toolscape.agents.playing import tasks_of
+    from toolscape.agents.task import make_task
+
+    if goal:
+        opened.check = lambda graph: make_task(graph, goal)
+    graph = functools.cache(lambda: opened.graph)
+    try:
+        return tasks_of(opened.source, opened.name, graph, goal)
+    except ToolscapeError:
+        if goal or not graph.cache_info().currsize or not (goal := graph().objects[:1]):
+            raise
+    log.info("Playing until %s changes. Choose another goal with --goal.", goal[0])
+    return tasks_of(opened.source, opened.name, graph, goal)
 
 
 def _batches(played: Iterable[Episode], total: int) -> Iterator[Sequence[Episode]]:

@@ -18,11 +18,13 @@ from toolscape.kg import schema
 from toolscape.kg.backend import Picked, Row
 from toolscape.kg.embedded_cypher import adapt, plain
 from toolscape.kg.embedded_file import DatabaseFile, explain
-from toolscape.kg.embedded_rewrite import Rewrite
+from toolscape.kg.embedded_rewrite import BLOCK, Deletion
 from toolscape.kg.embedded_tables import memory_tables
 from toolscape.kg.graph_tables import ARROW_TYPES
 from toolscape.kg.schema import StoredWorld, quoted
 
+# Deleting a state costs about this many times as much as writing it again.
+_DELETE_COST = 6
 # IN tries each member on each state in range. Past this many tries, a join is quicker.
 _MOST_TRIES = 100_000_000
 _MOST_SEARCHES = 32
@@ -122,7 +124,12 @@ class EmbeddedBackend:
         self, old: StoredWorld | None, states: pa.Table | None, transitions: pa.Table | None
     ) -> None:
         if old is not None:
-            Rewrite(self._file.execute, {"State": _within(old, "{n}")}, {}).run()
+            others = self.run("MATCH (s:State) RETURN count(*) AS n")[0]["n"] - old.states
+            deletion = Deletion(self._file.execute, {"State": _within(old, "{n}")}, {})
+            if _DELETE_COST * (old.states + BLOCK) < others:
+                deletion.cut_out()
+            else:
+                deletion.rewrite()
         if states is not None and transitions is not None:
             self._add_state_columns(states)
             self._copy("State", states)
@@ -155,7 +162,8 @@ class EmbeddedBackend:
         self._file.check_upgradable()
 
     def delete_nodes(self, picked: Mapping[str, Picked]) -> None:
-        tests, parameters = {}, {}
+        tests: dict[str, str] = {}
+        parameters: dict[str, Any] = {}
         for label, values in picked.items():
             given = {f"{label}_{name}_": list(among) for name, among in values.items()}
             test = " AND ".join(f"{{n}}.{quoted(name)} IN ${label}_{name}_" for name in values)
@@ -164,7 +172,7 @@ class EmbeddedBackend:
                 tests[label] = test
                 parameters |= given
         if tests:
-            Rewrite(self._file.execute, tests, parameters).run()
+            Deletion(self._file.execute, tests, parameters).rewrite()
 
     def delete_episodes(self, world: str, concepts: Sequence[int]) -> None:
         picked: dict[str, Picked] = {label: {"world": [world]} for label in schema.MEMORY_NODES}
@@ -173,7 +181,8 @@ class EmbeddedBackend:
     def _copy(self, table: str, rows: pa.Table, n_keys: int = 0) -> None:
         if len(rows):
             columns = ", ".join(map(quoted, rows.column_names[n_keys:]))
-            self.run(f"COPY {table}({columns}) FROM $rows", rows=rows)
+            # Ladybug stops reading, in silence, at an empty chunk.
+            self.run(f"COPY {table}({columns}) FROM $rows", rows=rows.combine_chunks())
 
     def _add_state_columns(self, rows: pa.Table) -> None:
         present = {row["name"] for row in self.run("CALL table_info('State') RETURN name")}

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.progress import spans_of
-from toolscape.kg import memory_tables, schema
+from toolscape.kg import memory_tables
 from toolscape.kg.backend import Change, Row
-from toolscape.kg.episodes import Episode, Vectors
-from toolscape.kg.graph_tables import ARROW_TYPES
+from toolscape.kg.episodes import Episode
+from toolscape.kg.memory_access import in_order, properties, tuples
 from toolscape.kg.memory_concepts import (
     ALIKE,
     KINDS,
@@ -32,11 +26,12 @@ from toolscape.kg.memory_concepts import (
     share,
     vector_column,
 )
-from toolscape.kg.memory_index import Index, checked_vectors
+from toolscape.kg.memory_embeddings import Embeddings, Encoder
+from toolscape.kg.memory_index import checked_vectors
 from toolscape.kg.memory_packing import pack, unpack
+from toolscape.kg.memory_recalls import Recall, RecallLog
 from toolscape.kg.memory_tables import StoredEpisode, episode_name, with_text
 from toolscape.kg.records import Records
-from toolscape.kg.store import Store
 
 __all__ = ["ALIKE", "STEPS_PER_BATCH", "Encoder", "Memory", "Recall", "StoredEpisode"]
 
@@ -51,49 +46,8 @@ class NoEpisodesError(ToolscapeError):
     """The store has no episodes at all."""
 
 
-@dataclass(frozen=True)
-class Encoder:
-    weights: bytes
-    """In the safetensors format."""
-    settings: str = "{}"
-    """JSON."""
-
-    @cached_property
-    def name(self) -> str:
-        return hashlib.sha256(self.settings.encode() + self.weights).hexdigest()[:12]
-
-
-class Recall(NamedTuple):
-    """One episode that a run recalled at one step."""
-
-    trial: int
-    """Which of the run's own episodes was being played."""
-    step: int
-    """Within that trial."""
-    episode: str
-    similarity: float
-    penalty: float
-    weight: float
-    blending: bool = False
-    task: str = ""
-    """The trial's."""
-    injected: str = ""
-    """What was taken into working memory."""
-    matched_step: int | None = None
-    """Within the recalled episode."""
-
-
-class Memory:
+class Memory(Embeddings, RecallLog):
     """No call leaves the embedded store locked, and each change is whole or not at all."""
-
-    def __init__(self, store: Store) -> None:
-        self.store, self._backend, self._ours = store, store.backend, store.backend.ours
-        self._is_changing = False
-
-    @property
-    def calls(self) -> int:
-        """The number of statements that the store has been sent since it was opened."""
-        return self._backend.calls
 
     def add(
         self,
@@ -116,7 +70,7 @@ class Memory:
             first = self.count(world) + 1
             ids = self._share(change, episodes, alike)
             batch = [
-                StoredEpisode(world, first + row, episode, *ids[row], run, alike)
+                StoredEpisode(world, first + row, episode, ids[row][0], ids[row][1], run, alike)
                 for row, episode in enumerate(episodes)
             ]
             nodes, links = memory_tables.subgraph(batch, packed)
@@ -133,7 +87,7 @@ class Memory:
     def worlds(self) -> dict[str, int]:
         """Return the number of episodes of each world that has any, in order of name."""
         match = "MATCH (e:Episode{ours}) WITH e.world AS world, count(*) AS n"
-        return dict(sorted(_tuples(self._gather(match, {"world": "world", "n": "n"}))))
+        return dict(sorted(tuples(self._gather(match, {"world": "world", "n": "n"}))))
 
     def count(self, world: str) -> int:
         match = f"MATCH (e:Episode{{ours}}) WHERE {_OF_WORLD} WITH e.number AS n"
@@ -169,16 +123,16 @@ class Memory:
     def summaries(self, world: str, number: int | None = None) -> list[Row]:
         """Return `episode` (the name), `number` and the columns of `SUMMARY`, in order."""
         test = _OF_WORLD if number is None else f"e.world = $world AND e.number = {number:d}"
-        wanted = {"episode": "e.name"} | _of("e", ("number", *SUMMARY))
+        wanted = {"episode": "e.name"} | properties("e", ("number", *SUMMARY))
         found = self._gather(f"MATCH (e:Episode{{ours}}) WHERE {test}", wanted, world=world)
-        return _sorted(found, "number").to_pylist()
+        return in_order(found, "number").to_pylist()
 
     def load(self, world: str, numbers: Iterable[int] | None = None) -> list[StoredEpisode]:
         """Return all of a world's episodes in order, or those with these numbers."""
         wanted = range(1, self.count(world) + 1) if numbers is None else list(map(int, numbers))
         ordered, found = sorted(set(wanted)), {}
-        columns = _of("e", ("number", "run", "task", "success", "seed", "perception"))
-        columns |= _of("p", ("arrays", "concepts", "alike"))
+        columns = properties("e", ("number", "run", "task", "success", "seed", "perception"))
+        columns |= properties("p", ("arrays", "concepts", "alike"))
         for begin, end in spans_of(len(ordered), _EPISODES_PER_READ):
             low, high = ordered[begin], ordered[end - 1]
             among = f" AND e.number IN {ordered[begin:end]}" * (high - low >= end - begin)
@@ -190,7 +144,7 @@ class Memory:
                 low=low,
                 high=high,
             )
-            for number, run, task, success, seed, perception, arrays, ids, alike in _tuples(rows):
+            for number, run, task, success, seed, perception, arrays, ids, alike in tuples(rows):
                 episode = unpack(
                     arrays, task=task, success=success, seed=seed, perception=perception
                 )
@@ -202,63 +156,14 @@ class Memory:
             raise ToolscapeError(f"There is no episode named {episode_name(world, number)!r}.")
         return [found[number] for number in wanted]
 
-    def save_encoder(self, world: str, encoder: Encoder) -> None:
-        """Keep a world's encoder, in place of any earlier one."""
-        row = {"world": world, "name": encoder.name, "settings": encoder.settings}
-        with self._change(world) as (change, _):
-            change.delete_nodes({"Encoder": {"world": [world]}})
-            rows = pa.Table.from_pylist([row | {"weights": encoder.weights}])
-            change.add_subgraph({"Encoder": rows}, {})
-
-    def encoder(self, world: str) -> Encoder | None:
-        match = "MATCH (n:Encoder{ours}) WHERE n.world = $world"
-        found = self._gather(match, _of("n", ("weights", "settings")), world=world)
-        return Encoder(**found.to_pylist()[0]) if len(found) else None
-
-    def embed(self, names: Sequence[str], vectors: ArrayLike, encoder: str) -> None:
-        """Set the embeddings of episodes, of any worlds. An episode keeps only its latest."""
-        column = vector_column(checked_vectors(vectors, len(names)))
-        rows = pa.table({"name": pa.array(names, pa.string()), "embedding": column})
-        self._update("Episode", "name", with_text(rows, "encoder", encoder))
-
-    def behind(self, world: str) -> list[str]:
-        """Return the worlds that have this one's encoder, and episodes that it has not embedded."""
-        found = self._gather(
-            "MATCH (m:Encoder{ours}), (n:Encoder{ours}) WHERE m.world = $world AND n.name = m.name "
-            "WITH n.world AS world, n.name AS encoder MATCH (e:Episode{ours}) "
-            "WHERE e.world = world AND e.number > 0 AND coalesce(e.encoder, '') <> encoder "
-            "WITH DISTINCT world",
-            {"world": "world"},
-            world=world,
-        )
-        return sorted(found["world"].to_pylist())
-
-    def embeddings(
-        self, encoder: str, worlds: Sequence[str] | None = None
-    ) -> tuple[list[str], Vectors]:
-        """Return the names and embeddings that `encoder` made, by default in every world."""
-        found = self._gather(
-            "MATCH (e:Episode{ours}) WHERE e.encoder = $encoder",
-            _of("e", ("world", "number", "name", "embedding")),
-            encoder=encoder,
-        )
-        if worlds is not None and len(found):
-            found = found.filter(pc.is_in(found["world"], pa.array(worlds, pa.string())))
-        found = _sorted(found, "world", "number")
-        return found["name"].to_pylist(), column_vectors(found["embedding"])
-
-    def index(self, encoder: str, worlds: Sequence[str] | None = None) -> Index:
-        """Read those embeddings once, for many searches that need no database."""
-        return Index(*self.embeddings(encoder, worlds))
-
     def concepts(self, perception: str) -> SharedConcepts:
         """Return the concepts that the episodes of one perception share, in all worlds."""
         found = self._gather(
             "MATCH (c:Concept{ours}) WHERE c.perception = $perception",
-            _of("c", ("id", "kind", "name", "vector", *VALUES)),
+            properties("c", ("id", "kind", "name", "vector", *VALUES)),
             perception=perception,
         )
-        found = _sorted(found, "id")
+        found = in_order(found, "id")
         return SharedConcepts(
             np.array(found["id"].to_pylist(), np.int64),
             tuple(found["kind"].to_pylist()),
@@ -284,41 +189,6 @@ class Memory:
         if columns:
             self._update("Concept", "id", pa.table({"id": np.asarray(ids, np.int64), **columns}))
 
-    def log_recalls(self, world: str, run: str, recalls: Sequence[Recall]) -> None:
-        """Add to a run's log. The run itself need not be stored yet."""
-        if recalls:
-            types = schema.MEMORY_NODES["Recall"]
-            columns = {
-                name: pa.array(values, ARROW_TYPES[types[name]])
-                for name, values in zip(Recall._fields, zip(*recalls, strict=True), strict=True)
-            }
-            rows = with_text(with_text(pa.table(columns), "world", world), "run", run)
-            with self._change(world) as (change, _):
-                change.add_subgraph({"Recall": rows}, {})
-
-    def forget_recalls(self, world: str, run: str) -> None:
-        with self._change(world) as (change, _):
-            change.delete_nodes({"Recall": {"world": [world], "run": [run]}})
-
-    def recalls(
-        self, world: str, run: str, *, trial: int | None = None, step: int | None = None
-    ) -> list[Recall]:
-        """Return a run's log in order of time, and within a step the greatest weight first."""
-        given = {"world": world, "run": run, "trial": trial, "step": step}
-        given = {name: value for name, value in given.items() if value is not None}
-        tests = " AND ".join(f"r.{name} = ${name}" for name in given)
-        match = f"MATCH (r:Recall{{ours}}) WHERE {tests}"
-        found = map(Recall._make, _tuples(self._gather(match, _of("r", Recall._fields), **given)))
-        return sorted(found, key=lambda r: (r.trial, r.step, -r.weight, -r.similarity, r.episode))
-
-    def logged_runs(self) -> dict[str, list[str]]:
-        """Return the names of the runs that have a log, by world."""
-        match = "MATCH (r:Recall{ours}) WITH DISTINCT r.world AS world, r.run AS run"
-        runs: dict[str, list[str]] = {}
-        for world, run in sorted(_tuples(self._gather(match, {"world": "world", "run": "run"}))):
-            runs.setdefault(world, []).append(run)
-        return runs
-
     def _share(
         self, change: Change, episodes: Sequence[Episode], alike: float
     ) -> dict[int, list[Ids]]:
@@ -343,44 +213,5 @@ class Memory:
 
     def _new_participants(self, world: str, links: pa.Table) -> pa.Table:
         match = "MATCH (s:Concept{ours})-[r:PARTICIPATES_IN]->(t:Concept) WHERE r.world = $world"
-        known = set(_tuples(self._gather(match, {"source": "s.id", "target": "t.id"}, world=world)))
-        return links.filter(pa.array([row[:2] not in known for row in _tuples(links)], pa.bool_()))
-
-    def _update(self, label: str, key: str, rows: pa.Table) -> None:
-        if len(rows):
-            with self._backend.change("") as change:
-                change.lock_concepts()
-                change.update_nodes(label, key, rows)
-
-    @contextmanager
-    def _change(self, world: str) -> Iterator[tuple[Change, schema.StoredWorld]]:
-        with self._backend.change(world) as change:
-            change.lock_concepts()
-            if (stored := self.store.world(world)) is None:
-                raise ToolscapeError(f"The store has no world {world!r}. Was it deleted meanwhile?")
-            self._is_changing = True
-            try:
-                yield change, stored
-            finally:
-                self._is_changing = False
-
-    def _gather(self, match: str, wanted: Mapping[str, str], **parameters: Any) -> pa.Table:
-        try:
-            if not self._backend.has_memory:
-                return pa.table({name: [] for name in wanted})
-            return self._backend.gather(match.format(ours=self._ours), wanted, **parameters)
-        finally:
-            if not self._is_changing:
-                self._backend.release()
-
-
-def _of(variable: str, names: Iterable[str]) -> dict[str, str]:
-    return {name: f"{variable}.{schema.quoted(name)}" for name in names}
-
-
-def _sorted(rows: pa.Table, *keys: str) -> pa.Table:
-    return rows.sort_by([(key, "ascending") for key in keys]) if len(rows) else rows
-
-
-def _tuples(rows: pa.Table) -> Iterator[Any]:
-    return zip(*(column.to_pylist() for column in rows.columns), strict=True)
+        known = set(tuples(self._gather(match, {"source": "s.id", "target": "t.id"}, world=world)))
+        return links.filter(pa.array([row[:2] not in known for row in tuples(links)], pa.bool_()))

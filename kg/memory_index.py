@@ -76,7 +76,10 @@ def unit_rows(vectors: Vectors) -> Vectors:
 def _best(scores: Vectors, k: int) -> NDArray[np.int64]:
     """Return each row's `k` greatest, the earlier first among equals. It spoils `scores`."""
     if k > _MOST_PASSES:
-        return np.argsort(-scores, axis=1, kind="stable")[:, :k]
+        least = np.partition(scores, -k, axis=1)[:, -k]
+        tops = [np.flatnonzero(row >= bound) for row, bound in zip(scores, least, strict=True)]
+        pairs = zip(scores, tops, strict=True)
+        return np.array([top[np.argsort(-row[top], kind="stable")[:k]] for row, top in pairs])
     # A few passes of argmax beat a partition.
     places, rows = np.empty((len(scores), k), np.int64), np.arange(len(scores))
     for rank in range(k):

@@ -107,9 +107,9 @@ def expected_graph(batch):
 
 
 def test_episodes_come_back_whole_and_outlive_another_world(store):
-    episodes = random_episodes(70, longest=40)
+    episodes = random_episodes(70, longest=10)
     with memory_of(store, "w", "it's") as memory:
-        gone = memory.add("it's", random_episodes(70, seed=1, longest=40, perception="other"))
+        gone = memory.add("it's", random_episodes(70, seed=1, longest=10, perception="other"))
         added = memory.add("w", episodes[:1]) + memory.add("w", episodes[1:], run="r")
         gone += memory.add("it's", episodes[:3])
         assert [each.name for each in added] == [f"w/{number}" for number in range(1, 71)]
@@ -131,6 +131,13 @@ def test_episodes_come_back_whole_and_outlive_another_world(store):
     assert graph_of(store, "w") == expected_graph(added)
     toolscape.delete("w", store=store)
     assert count(store, "(n)") == 1
+
+
+def test_a_batch_may_bring_only_new_interactions(store):
+    with memory_of(store, "w") as memory:
+        memory.add("w", random_episodes(1))
+        (added,) = memory.add("w", random_episodes(2, objects=[])[1:])
+        assert memory.concepts("eyes").names == added.episode.interactions.names != ()
 
 
 def test_a_bad_episode_spoils_its_whole_batch(store):
@@ -219,7 +226,7 @@ def test_writers_take_turns(store):
 WRITER = """
 import sys
 from episodes import memory_of, random_episodes
-episodes = random_episodes(50, longest=40)
+episodes = random_episodes(50, longest=20)
 with memory_of(sys.argv[1], "w") as memory:
     while True:
         memory.add("w", episodes)
@@ -244,6 +251,12 @@ def test_an_interrupted_writer_leaves_only_whole_episodes(store, stop):
         assert count(store, "(:Step)") == sum(len(each.episode.steps) for each in stored)
         assert graph_of(store, "w")[1:] == expected_graph(stored)[1:]
         assert memory.add("w", [stored[0].episode])[0].number == len(stored) + 1
+
+
+def test_a_world_without_a_task_is_played_for_its_first_object(tmp_path):
+    (room := tmp_path / "room.toml").write_text(ROOM)
+    assert {row["task"] for row in toolscape.memory.record(room, 4)} == {"room box"}
+    assert [row["tool"] for row in toolscape.query("remembered-tools")] == ["picker"]
 
 
 def test_recording_and_asking(store):

@@ -234,13 +234,18 @@ def ring(name, n_states):
     return replace(graph, labels=pa.array([f"{name}{state:0140d}" for state in range(n_states)]))
 
 
-def test_deleting_a_small_world_keeps_its_neighbours_text():
+@pytest.mark.parametrize("delete_cost", [0, 6], ids=["cut out", "rewritten"])
+def test_deleting_a_small_world_keeps_its_neighbours_text(delete_cost, monkeypatch):
     """After a plain DELETE, Ladybug 0.18.3 garbles it."""
-    worlds = {name: ring(name, size) for name, size in (("a", 1100), ("b", 1100), ("c", 100))}
-    for name, graph in worlds.items():
-        toolscape.build(graph, name=name)
+    monkeypatch.setattr("toolscape.kg.embedded._DELETE_COST", delete_cost)
+    worlds = {}
+    for name, size in (("a", 1100), ("b", 1100), ("c", 100), ("c", 2100), ("a", 30)):
+        worlds[name] = ring(name, size)
+        toolscape.build(worlds[name], name=name, replace=True)
     toolscape.delete("c")
-    assert_same(toolscape.load_graph("b"), worlds["b"])
+    for name in "ab":
+        assert_same(toolscape.load_graph(name), worlds[name])
+    assert count(None, "(:State)") == count(None, "()-[:TRANSITION]->()") == 1130
 
 
 def test_a_users_delete_does_not_spoil_the_runs_for_good():
@@ -256,41 +261,39 @@ def test_a_users_delete_does_not_spoil_the_runs_for_good():
         ]
 
 
-def test_the_users_own_relations_are_written_again_with_ours(room):
+@pytest.mark.parametrize("delete_cost", [0, 6], ids=["cut out", "rewritten"])
+def test_the_users_own_relations_are_written_again_with_ours(room, delete_cost, monkeypatch):
+    monkeypatch.setattr("toolscape.kg.embedded._DELETE_COST", delete_cost)
     for world in ("klyubin-maze", room):
         toolscape.build(world)
     for text in (
         "CREATE NODE TABLE `My notes`(n INT64 PRIMARY KEY)",
-        "CREATE REL TABLE ON_IT(FROM `My notes` TO Tool, FROM State TO State, w INT64 DEFAULT 7)",
+        "CREATE REL TABLE ON_IT(FROM `My notes` TO Tool, FROM `My notes` TO State, "
+        "w INT64 DEFAULT 7)",
         "CREATE (:`My notes` {n: 1}), (:Tool {key: 'mine'})",
         "MATCH (n:`My notes`), (t:Tool) WHERE t.world IS NULL OR t.name = 'picker' "
         "CREATE (n)-[:ON_IT {w: 2}]->(t)",
+        "MATCH (n:`My notes`), (s:State {start: true}) CREATE (n)-[:ON_IT {w: 3}]->(s)",
     ):
         toolscape.query(text, write=True)
     toolscape.build(room, replace=True)
     toolscape.query(
-        "MATCH (s:State {start: true, world: 'room'}) CREATE (s)-[:ON_IT]->(s)", write=True
+        "MATCH (n:`My notes`), (t:Tool {name: 'picker'}) CREATE (n)-[:ON_IT]->(t)", write=True
     )
-    assert toolscape.query("MATCH ()-[r:ON_IT]->() RETURN r.w AS w ORDER BY w") == [
-        {"w": 2},
-        {"w": 7},
-    ]
+    found = toolscape.query("MATCH ()-[r:ON_IT]->() RETURN r.w AS w ORDER BY w")
+    assert [row["w"] for row in found] == [2, 3, 7]
 
 
 CAPPED = """
 import resource, psutil, pytest, toolscape
-from toolscape.kg.memory import Encoder, Memory
-from toolscape.kg.store import Store
 toolscape.build("klyubin-maze", store="warm")
 cap = psutil.Process().memory_info().vms + (1 << 30)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 assert toolscape.worlds() == []
 toolscape.build("klyubin-maze")
 with pytest.raises(toolscape.ToolscapeError, match="ulimit -v"):
-    toolscape.query(
-        "UNWIND range(1, 5000) AS i CREATE (:Run {key: string(i), curve: repeat('x', 99999) + string(i)})",
-        write=True,
-    )
+    large = "(:Run {key: string(i), curve: repeat('x', 99999) + string(i)})"
+    toolscape.query(f"UNWIND range(1, 5000) AS i CREATE {large}", write=True)
 assert toolscape.load_graph("klyubin-maze").n_states == 100
 """
 

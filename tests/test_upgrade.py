@@ -68,7 +68,7 @@ def test_a_failed_upgrade_leaves_format_1(old, monkeypatch):
 def test_the_users_own_table_keeps_its_name(old):
     with ladybug.Database(old / "graph.lbug", max_db_size=1 << 30) as database:
         ladybug.Connection(database).execute(
-            "CREATE NODE TABLE episode(title STRING PRIMARY KEY); CREATE (:episode {title: 'Pilot'})"
+            "CREATE NODE TABLE episode(title STRING PRIMARY KEY);CREATE (:episode {title: 'Pilot'})"
         )
     toolscape.delete("a", store=old)
     assert toolscape.memory.list(store=old) == []

@@ -76,8 +76,8 @@ class Perception(ABC):
         seen = trace.observations
         steps, present = self.see(seen)
         parts = self.notice(seen[:-1], trace.actions, seen[1:])
-        happened, together = parts.any(axis=2), parts.any(axis=0)
-        things, events = present.any(axis=0) | together.any(axis=0), happened.any(axis=0)
+        happened, together = np.any(parts, axis=2), np.any(parts, axis=0)
+        things, events = np.any(present, axis=0) | together.any(axis=0), happened.any(axis=0)
         return Episode(
             task=trace.task,
             success=trace.won,

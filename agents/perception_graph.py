@@ -76,4 +76,6 @@ def _value_vector(name: str, value: str) -> Vectors:
     if cell is None:
         return vector_of(f"{name}={value}")
     vector = placed(name, [int(cell[1]), int(cell[2])])
-    return vector + vector_of(f"{name}={cell[3]}") / 2 if cell[3] else vector
+    if cell[3]:
+        vector += vector_of(f"{name}={cell[3]}") / 2
+    return vector

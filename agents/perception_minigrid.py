@@ -91,7 +91,7 @@ def _see(observations: Rows) -> tuple[Vectors, Bools]:
             step[_DEPTHS + _HALF + right] = _nearness(row, 0, right, 1, 0)
             for ahead in range(VIEW):
                 at, distance = _at(ahead, right), ahead + abs(right)
-                thing, state = np.int64(row[at]), min(np.int64(row[at + 2]), LOCKED)
+                thing, state = int(row[at]), min(int(row[at + 2]), LOCKED)
                 if not WALL <= thing <= LAVA:
                     continue
                 present[n, thing - 1] = True

@@ -89,5 +89,5 @@ class PhysicsPerception(Perception):
     def _tools(self, observations: Rows) -> Ints:
         """Return the object that each family stands for."""
         settings = observations[:, physics.INVENTORY].reshape(-1, len(FAMILIES), 1, 2)
-        variants = (settings == np.float32(SETTINGS)).all(axis=3).argmax(axis=2)
+        variants = (settings == np.array(SETTINGS, np.float32)).all(axis=3).argmax(axis=2)
         return len(_SCENERY) + len(SETTINGS) * np.arange(len(FAMILIES)) + variants

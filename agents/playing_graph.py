@@ -49,7 +49,9 @@ class GraphTasks(Tasks):
         ends = targets.astype(np.int32), (pairs // graph.n_actions).astype(np.int32)
         backwards = csr_array((np.ones(len(pairs)), ends), (won + 2, won + 2))
         steps = np.minimum(dijkstra(backwards, indices=won, unweighted=True), EPISODE_STEPS)
-        return np.bincount(pairs, graph.probabilities * steps[targets]).reshape(won, -1)
+        return np.add.reduceat(graph.probabilities * steps[targets], graph.offsets[:-1]).reshape(
+            won, -1
+        )
 
 
 class GraphGames(Games):

@@ -69,7 +69,7 @@ class ClipEncoder(nn.Module):
 
 
 def silhouettes(frames: Frame) -> Vectors:
-    contrast = np.abs(frames.astype(np.int16) - np.int16(BACKGROUND)).max(axis=-1)
+    contrast = np.abs(frames - np.array(BACKGROUND, np.int16)).max(axis=-1)
     return np.minimum(contrast / np.float32(100), 1)
 
 

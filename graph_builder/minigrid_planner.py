@@ -9,8 +9,10 @@ from toolscape.graph_builder.minigrid_rules import BALL, BOX, DOOR, EMPTY, GOAL,
 _WINS, _UNLOCKS, _OPENS_UP, _MAY_HELP, _IDLE = 1e5, 1e4, 300.0, 10.0, 1.0
 
 
-def choose_errand(cells: Ints, agent: Ints, n_actions: int, rng: np.random.Generator) -> list[int]:
-    """Return the actions of one errand, drawn at random by its promise."""
+def choose_errand(
+    cells: Ints, agent: Ints, n_actions: int, greed: float, rng: np.random.Generator
+) -> list[int]:
+    """Return the actions of one errand, drawn by its promise to the power of `greed`."""
     faces, steps, before, moves = rules.routes(cells, agent)
     carried = int(agent[rules.CARRIED])
     doors = cells[cells >> rules.STATE & 3 == rules.LOCKED]
@@ -20,10 +22,10 @@ def choose_errand(cells: Ints, agent: Ints, n_actions: int, rng: np.random.Gener
         for action, promise in _uses(int(faces[pose]), carried, locked):
             if action < n_actions:
                 errands.append((pose, action, promise * 0.9 ** steps[pose]))
-    promises = np.cumsum([promise for _, _, promise in errands])
+    promises = np.cumsum([promise**greed for _, _, promise in errands])
     pose, action, _ = errands[int(np.searchsorted(promises, rng.random() * promises[-1]))]
     if action == rules.PICKUP and carried != EMPTY:
-        nearness = np.cumsum((faces == EMPTY) * 0.5**steps)
+        nearness = np.cumsum((faces == EMPTY) * 0.5 ** (greed * steps))
         pose, action = int(np.searchsorted(nearness, rng.random() * nearness[-1])), rules.DROP
     backwards = [action]
     while pose:

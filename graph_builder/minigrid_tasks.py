@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
-import gymnasium
 import numpy as np
 from minigrid.core.actions import Actions
 from minigrid.core.world_object import WorldObj
@@ -16,6 +14,7 @@ from minigrid.minigrid_env import MiniGridEnv
 from toolscape.empowerment.arrays import Floats, Ints
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder import minigrid_rules as rules
+from toolscape.graph_builder.builders import make_env
 from toolscape.graph_builder.films import Film
 from toolscape.graph_builder.minigrid_film import film_minigrid
 from toolscape.graph_builder.minigrid_planner import choose_errand
@@ -43,12 +42,16 @@ class MiniGridTasks(Tasks):
         # Drawing a layout takes as long as hundreds of steps.
         self.scene = cache(self._scene)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MiniGridTasks, (self.names, self._options)
+
     def make(self, task: int) -> MiniGridEnv:
+        core = make_env(self.names[task], self._options).unwrapped
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return gymnasium.make(self.names[task], **self._options).unwrapped
-        except Exception as error:  # the environment's own code can raise anything
-            raise ToolscapeError(f"Cannot make {self.names[task]}: {error}") from error
+            core.reset(seed=0)
+        except Exception as error:  # such as a generator that lacks a library
+            raise ToolscapeError(f"Cannot start {self.names[task]}: {error}") from error
+        return core
 
     def games(self, size: int) -> ArrayGames | RealGames:
         known = {"MiniGridEnv.step", *_WON_BY_PICKING_UP}
@@ -59,8 +62,10 @@ class MiniGridTasks(Tasks):
     def solve(self, task: int, seed: int, rng: np.random.Generator) -> Plan | None:
         games, played = self._planning, []
         games.reset(0, task, seed)
+        # Under rules that the planner does not know, any errand may be the right one.
+        greed = 1.0 if isinstance(games, ArrayGames) else rng.random() ** 2
         for _ in range(_ERRANDS):
-            errand = choose_errand(*games.state(0), len(self.actions), rng)
+            errand = choose_errand(*games.state(0), len(self.actions), greed, rng)
             if (slip := rng.geometric(_NOISE) - 1) < len(errand):
                 errand[slip:] = [int(rng.integers(len(self.actions)))]
             for action in errand:

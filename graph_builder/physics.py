@@ -111,7 +111,8 @@ class Simulation:
     def _place(self, family: int, at: Point) -> bool:
         if not (abs(at[0]) <= 1 and abs(at[1]) <= 1):
             return False
-        at = tuple(np.float32(at).tolist())  # as an episode keeps it, so that a replay is exact
+        # Rounded as an episode keeps it, so that a replay is exact.
+        at = float(np.float32(at[0])), float(np.float32(at[1]))
         tool = make_tool(FAMILIES[family], self.scene.inventory[family], at)
         shapes = self._shapes(tool)
         if any(hit.shape.collision_type != _DRAUGHT for hit in self._space.shape_query(shapes[0])):

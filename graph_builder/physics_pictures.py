@@ -18,6 +18,7 @@ from toolscape.graph_builder.physics_things import (
     FAMILIES,
     GOAL,
     GOAL_RADIUS,
+    WALLS,
     Point,
     Scene,
     Thing,
@@ -128,7 +129,7 @@ class Recording:
         counts = np.array([len(moment.things) for moment in self._steps])
         return Film(
             scene=whole.render(Camera()),
-            backdrop=Moment([], []).render(Camera()),
+            backdrop=Moment([WALLS], []).render(Camera()),
             owners=whole.owners(Camera()),
             names=[tool_name(kind, variants[kind]) if kind in variants else kind for kind in kinds],
             appears=[int(np.argmax(counts > n)) for n in range(len(kinds))],

@@ -100,6 +100,9 @@ class Tasks(ABC):
         paid = np.array(rewards, dtype=np.float32)
         return Trace(self.names[task], seed, np.array(seen), actions, positions, paid, won)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_solo"}
+
     @cached_property
     def _solo(self) -> Games:
         return self.games(1)

@@ -1,3 +1,4 @@
+import pickle
 from itertools import islice
 
 import gymnasium
@@ -75,6 +76,7 @@ def test_half_of_the_episodes_succeed_and_each_replays(world):
     tasks = open_tasks(world)
     eyes, episodes = perceive(tasks), list(play(tasks, 20))
     assert sum(episode.success for episode in episodes) == 10
+    tasks = pickle.loads(pickle.dumps(tasks))  # as a sweep sends them to its workers
     for episode in episodes:
         trace = tasks.replay(tasks.names.index(episode.task), episode.seed, eyes.plan(episode))
         assert trace.won == episode.success == (episode.rewards[-1] > 0)

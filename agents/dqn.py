@@ -72,7 +72,7 @@ class Agent(nn.Module):
         outputs = self.network(self._seen(rows), self.recaller.inputs(rows))
         values, positions = (output.cpu().numpy() for output in outputs)
         if matches:
-            self.recaller.advise(matches, values, positions)
+            self.recaller.advise(matches, values)
         is_random = rng.random(len(rows)) < epsilon
         actions = np.where(
             is_random, rng.integers(values.shape[1], size=len(rows)), values.argmax(1)

@@ -28,8 +28,9 @@ from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.tasks import Batch, Plan, Rows, Tasks
 from toolscape.kg.episodes import WIDTH, Episode
 
-_REFRESH = 200
-"""Updates between two embeddings of long-term memory."""
+_REFRESH = 20, 200
+"""The updates between two embeddings of long-term memory: more as it grows, within these bounds."""
+_ROWS_PER_UPDATE = 64
 _ROWS_AT_ONCE = 512
 
 Values = Mapping[tuple[str, str], tuple[float, float]]
@@ -72,7 +73,7 @@ class Session:
             cause = str(error).splitlines()[0]
             raise ToolscapeError(f"Cannot use the device {job.device!r}: {cause}") from None
         self.job, self.tasks, self.eyes = job, start.tasks, perceive(start.tasks)
-        self.timeline, self.steps = Timeline(), 0
+        self.timeline, self.steps, self._next_refresh = Timeline(), 0, 0
         self.finished: list[Finished] = []
         self._objects = self.timeline.concepts("object", *self.eyes.objects)
         self._interactions = self.timeline.concepts("interaction", *self.eyes.interactions)
@@ -117,7 +118,7 @@ class Session:
                 rows = after.copy()
                 rows[ended] = firsts[ended] = fresh
                 present[ended] = self.timeline.concepts_in(fresh[:, None])
-                if agent.updates % _REFRESH == 0:
+                if agent.updates >= self._next_refresh:
                     self.refresh()
                 # A step at which an episode was cut is still needed, for its value.
                 cut = after[moves.done & ~moves.terminated]
@@ -139,8 +140,11 @@ class Session:
         self.refresh()
 
     def refresh(self) -> None:
+        episodes = self.memory.episodes
+        wait = np.clip(sum(len(each.rows) for each in episodes) // _ROWS_PER_UPDATE, *_REFRESH)
+        self._next_refresh = self.agent.updates + wait
         with repeatable(0), torch.no_grad():
-            self.agent.recaller.refresh(self.memory.episodes, self.memory.associations)
+            self.agent.recaller.refresh(episodes, self.memory.associations)
 
     def begin(self, observations: Rows) -> Ints:
         """Add the first steps of episodes to the timeline, and return their rows."""

@@ -64,7 +64,7 @@ class Settings(BaseModel):
     """Episodes played side by side. One update follows each step of them all."""
     batch_size: int = Field(128, ge=2, le=4096)
     learning_rate: float = Field(1e-3, gt=0, le=1)
-    gamma: float = Field(0.95, gt=0, lt=1)
+    gamma: float = Field(0.97, gt=0, lt=1)
     n_steps: int = Field(3, ge=1, le=100)
     """Rewards that are summed before a value is bootstrapped."""
     epsilon: float = Field(0.1, ge=0, le=1)
@@ -82,7 +82,7 @@ class Settings(BaseModel):
     top_k: int = Field(4, ge=1, le=64)
     reuse_penalty: float = Field(0.1, ge=0)
     """The most that frequent recall takes off an episode's cosine."""
-    guidance: float = Field(0.3, ge=0)
+    guidance: float = Field(0.1, ge=0)
     """In units of value: what `episodic` adds for a unanimous recall, and `imitation`'s margin."""
 
     def changed(self, changes: Mapping[str, Any]) -> Settings:
@@ -97,5 +97,5 @@ class Settings(BaseModel):
 
 
 DISCRETE = Settings()
-HYBRID = Settings(n_envs=16, gamma=0.9)
+HYBRID = Settings(n_envs=16, gamma=0.9, top_k=16)
 """For actions with a position, whose steps cost more."""

@@ -64,16 +64,11 @@ class WindowRecaller(Recaller):
             owners, cosines, np.zeros(places.shape), weights, places - self._begins[owners]
         )
 
-    def advise(self, matches: Matches, values: Vectors, positions: Vectors) -> None:
-        """Each match votes for the action that followed it. The weightiest gives the position."""
-        rows = self._rows[self._begins[matches.episodes] + matches.taken]
-        actions, windows = self.replay.actions[rows], np.arange(len(rows))
-        np.add.at(values, (windows[:, None], actions), self.settings.guidance * matches.weights)
-        if positions.size:
-            for match in matches.weights.argsort(1).T:
-                positions[windows, actions[windows, match]] = self.replay.positions[
-                    rows[windows, match]
-                ]
+    def advise(self, matches: Matches, values: Vectors) -> None:
+        """Each match votes for the action that followed it."""
+        actions = self.replay.actions[self._rows[self._begins[matches.episodes] + matches.taken]]
+        windows = np.arange(len(actions))[:, None]
+        np.add.at(values, (windows, actions), self.settings.guidance * matches.weights)
 
     def loss(self) -> Tensor | float:
         """Neighbourhood component analysis: how unlikely a window's neighbours, from other

@@ -65,8 +65,8 @@ class Recaller(nn.Module):
         """Return the Q-network's further inputs at rows that were recalled for."""
         return None
 
-    def advise(self, matches: Matches, values: Vectors, positions: Vectors) -> None:
-        """Change the Q-network's values and positions, in place, before an action is chosen."""
+    def advise(self, matches: Matches, values: Vectors) -> None:
+        """Change the Q-network's values, in place, before an action is chosen."""
 
     def loss(self) -> Tensor | float:
         return 0.0

@@ -83,7 +83,7 @@ def try_recall(
             matches = recaller.recall(rows, np.zeros(len(rows), bool))
         assert matches
         votes = np.zeros((len(rows), len(session.tasks.actions)), np.float32)
-        recaller.advise(matches, votes, votes[:, :0])
+        recaller.advise(matches, votes)
         found = np.array([start.episodes[str(e.origin)].task for e in recaller.episodes])
         same_task = found[matches.episodes[:, 0]] == tasks
         results[name] = float(same_task.mean()), float((votes.argmax(1) == taken).mean())

@@ -32,11 +32,11 @@ def rule_picks(tasks: Sequence[Task]) -> dict[str, list[Bools]]:
     return picks | {name: [task.rules[name] for task in tasks] for name in tasks[0].rules}
 
 
-def grade(tasks: Sequence[Task], picks: Sequence[Bools]) -> dict[str, float | None]:
+def grade(tasks: Sequence[Task], picks: Sequence[Bools]) -> dict[str, float]:
     """Return the mean of each of `GRADES`. Where a pick is a tie, each tool in it counts alike."""
     graded = [_grades(task)[:, pick].mean(axis=1) for task, pick in zip(tasks, picks, strict=True)]
     means = dict(zip(GRADES, np.mean(graded, axis=0).tolist(), strict=True))
-    return means | {"detour": means["detour"] / means["works"] if means["works"] else None}
+    return means | {"detour": means["detour"] / (means["works"] or 1)}
 
 
 def _grades(task: Task) -> Floats:

@@ -94,7 +94,7 @@ class ToolChoice(gymnasium.Env[Observation, np.int64]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        self._task = self._tasks[self.np_random.integers(len(self._tasks))]
+        self._task = self._tasks[int(self.np_random.integers(len(self._tasks)))]
         self._seen = self._padding.pad(self._task.scene)
         return self._seen, {}
 

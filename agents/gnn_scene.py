@@ -63,7 +63,7 @@ def make_scene(
     steps = np.nan_to_num(latency, posinf=0)
     readings = steps / LATENCY_UNIT, np.log1p(steps) / 3, np.isfinite(latency), bits.clip(0, 3) / 2
     flags = goal.is_met(joint, now), near.on_rim, states == 0, joint == now, near.terminal
-    return {
+    around: Scene = {
         "tool": _nodes(tools == n_tools - 1),
         "object": _nodes([relations.completeness]),
         "state": _nodes(*flags),
@@ -73,7 +73,8 @@ def make_scene(
         OFFER: _links(near.pair_states, pairs),
         OWNER: _links(near.pair_tools, pairs),
         OUTCOME: _links(near.outcome_pairs, near.targets, near.probabilities),
-    } | _values_around(joint, relations, goal, most_effects)
+    }
+    return around | _values_around(joint, relations, goal, most_effects)
 
 
 def is_out_of_reach(scene: Scene) -> bool:

@@ -13,6 +13,7 @@ from toolscape.agents.gnn_planner import Planner, is_best, is_sure
 from toolscape.agents.gnn_rules import Rules
 from toolscape.agents.gnn_scene import GOAL, MOST_EFFECTS, NEVER, Scene, make_scene
 from toolscape.agents.guidance import holding
+from toolscape.agents.network import Singles
 from toolscape.agents.pools import run_locally
 from toolscape.agents.task import EPISODE_STEPS
 from toolscape.empowerment.arrays import Bools, Floats, Ints
@@ -67,7 +68,7 @@ class Task:
     costs: Floats
     """The planner's, for each tool."""
     sure: Bools
-    steps: Floats
+    steps: Singles
     """Shape (states in view, tools): the planner's steps, with `NEVER` for a failure."""
     rules: dict[str, Bools]
     """The tools that each simple rule picks."""

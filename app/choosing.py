@@ -76,7 +76,7 @@ def neighbourhood(
 def load_policy(path: FilePath | None) -> Policy:
     """Return the policy in a file, or the shipped one. A file is read again once it changes."""
     require("torch_geometric", "agents", "The GNN policy")
-    file = path and Path(path).expanduser().absolute()
+    file = None if path is None else Path(path).expanduser().absolute()
     return _loaded(file, file.stat().st_mtime_ns if file and file.is_file() else 0)
 
 

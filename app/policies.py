@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 WORLDS = 600
 """Of each family, in the training of the shipped policy."""
 TEACHERS = ("planner", "reward")
-_SIZES = {"quick": (20, 1, 1), "full": (WORLDS, 40, 3)}
+_SIZES = {"quick": (20, 1, 1), "full": (200, 20, 3)}
 """The study's training worlds and held-out worlds of each family, and its seeds."""
 _VALIDATION_WORLDS = 12
 _STATES_PER_GOAL = 25
@@ -117,10 +117,11 @@ def _study(job: Job) -> Chapter:
         log.info("%s, seed %d: %.1f%% best.", name, seed, 100 * grade(tasks, result)["best"])
         found[name, seed] = result
     picks = {name: [found[name, seed] for seed in range(seeds)] for name in VARIANTS}
-    picks |= {name: [each] for name, each in rule_picks(tasks).items()}
+    rules = {name: [each] for name, each in rule_picks(tasks).items()}
+    picks |= {"GNN as shipped": [picks_of(load_policy(None), tasks)]} | rules
     overall = Rows(_OVERALL, _overall(tasks, picks))
     ours = overall[0]
-    rule = min(overall[len(VARIANTS) :], key=lambda row: row["extra_steps"])
+    rule = min(overall[-len(rules) :], key=lambda row: row["extra_steps"])
     subsets = _subsets(tasks)
     shares = [
         (name, *(_mean(tasks, seeded, "best", subset) for subset in subsets.values()))

@@ -149,8 +149,9 @@ class _Choices:
         assert self._canvas
         slicer, painter = self._canvas
         part = slicer.at_start
-        walker = self._graph.entities[self._graph.meta["map"]["position"]]
-        drawn = self._graph.meta["map"]["sprites"][self._graph.meta["map"]["position"]]
+        drawing = self._graph.meta["map"]
+        walker = self._graph.entities[drawing["position"]]
+        drawn = drawing["sprites"][drawing["position"]]
         cells: dict[tuple[int, int], float] = {}
         for code, count in zip(walker.codes[near.states], visits.tolist(), strict=True):
             for x, y, _ in drawn.get(walker.values[code], ())[:1]:
@@ -168,13 +169,11 @@ class _Choices:
 
     def _from_less(self, whole: Scene, tool: int) -> Iterator[tuple[str, int, str, float]]:
         assert self._policy
-        views, rings, size = {}, 0, len(whole["state"]["x"])
-        while (
-            rings < MOST_RINGS
-            and len((scene := self._view(self._start, rings)[1])["state"]["x"]) < size
-        ):
-            views[f"within {rings} steps" if rings else "this state alone"] = scene
-            rings = 2 * rings or 2
+        views = {}
+        for rings in (0, 2, 4, 8, 16, 32):
+            near, scene = self._view(self._start, rings)
+            if len(near.states) < len(whole["state"]["x"]):
+                views[f"within {rings} steps" if rings else "this state alone"] = scene
         views |= {"all but the effects": gnn_scene.without_effects(whole), "all": whole}
         for name, scene in views.items():
             scores = self._policy.judge(scene).scores

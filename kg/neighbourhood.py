@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -119,7 +119,7 @@ def read(
 ) -> Neighbourhood:
     """Return what `cut` would, in a few queries. `properties` name each tool's measures."""
     around = _Around(store.backend, world.first_id + state)
-    about = world.about | {
+    about: dict[str, Any] = world.about | {
         "values": {name: world.about["values"][name] for name in objects},
         "optional": [],
         "resting": False,

@@ -163,8 +163,9 @@ def _tasks(opened: OpenWorld, goal: Sequence[str]) -> Tasks:
     except ToolscapeError:
         if goal or not graph.cache_info().currsize or not (goal := graph().objects[:1]):
             raise
+    tasks = tasks_of(opened.source, opened.name, graph, goal)
     log.info("Playing until %s changes. Choose another goal with --goal.", goal[0])
-    return tasks_of(opened.source, opened.name, graph, goal)
+    return tasks
 
 
 def _batches(played: Iterable[Episode], total: int) -> Iterator[Sequence[Episode]]:

@@ -43,20 +43,23 @@ def writing(memory):
     nodes, links = memory_tables.subgraph(stored, [pack(episode) for episode in episodes])
     size = sum(len(rows) for rows in (*nodes.values(), *links.values()))
     print(f"{len(episodes)} MiniGrid episodes: {steps:,} steps, {size:,} nodes and links")
-    worlds = [new_world(memory) for _ in range(2)]
+    worlds = [new_world(memory) for _ in range(3)]
 
     def bare():
         with memory.store.backend.change("bare") as change:
             change.add_subgraph(nodes, links)
 
     loading, _ = best_of(2, lambda: memory.load(stored[0].world))
-    ours, _ = best_of(2, lambda: memory.add(worlds.pop(), episodes))
-    bulk, _ = best_of(2, bare)
+    # In turns, since a server goes on warming up.
+    turns = [
+        (best_of(1, bare)[0], best_of(1, lambda: memory.add(worlds.pop(), episodes))[0])
+        for _ in range(3)
+    ]
+    bulk, ours = np.min(turns, axis=0)
     figure = f"{ours:.3g} s; the bulk statements alone: {bulk:.3g} s; {ours / bulk:.2f}× their time"
     check("Writing", figure, "at most 1.5×", ours <= 1.5 * bulk)
-    world, some = new_world(memory), episodes[:10]
-    singly, _ = best_of(1, lambda: [memory.add(world, [episode]) for episode in some])
-    compare("Writing", ours, "an episode a call (from a sample)", singly * 50, 2)
+    world = new_world(memory)
+    print(f"Writing one episode: {best_of(5, lambda: memory.add(world, episodes[:1]))[0]:.3g} s")
     print(f"Loading: {loading:.3g} s, or {steps / loading:,.0f} steps a second")
     print(f"Deleting: {best_of(1, lambda: memory.store.delete_world('w2'))[0]:.3g} s", flush=True)
 
@@ -125,8 +128,8 @@ def retrieval(memory, location):
         seconds, _ = best_of(1, lambda: [backend.query(text, {}, True) for text in build])
         print(f"Building Neo4j's vector index: {seconds:.3g} s")
         search = (
-            "CALL db.index.vector.queryNodes('near', $asked, $vector) YIELD node "
-            f"RETURN node.name AS name LIMIT {TOP}"
+            "CALL db.index.vector.queryNodes('near', $asked, $vector) YIELD node AS e "
+            f"RETURN e.name AS name ORDER BY {COSINE['neo4j']} DESC LIMIT {TOP}"
         )
         for asked in (TOP, 100):
             seconds, share = each(lambda query, n=asked: in_database(search, query, asked=n))

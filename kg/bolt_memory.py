@@ -1,4 +1,7 @@
-"""The memory's bulk statements for Neo4j. Columns travel as lists, and links as places in them."""
+"""The memory's bulk statements for Neo4j. Columns travel as lists, and links as places in them.
+
+The lists are all in one map, `$of`, or Neo4j would plan afresh for each mix of their lengths.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -34,7 +37,7 @@ def creation(nodes: Mapping[str, pa.Table], links: Mapping[str, pa.Table]) -> St
         ids = np.unique(np.concatenate(to_concepts))
         parameters["ids"] = ids.tolist()
         parts.append(
-            f"MATCH (c:Concept{OURS}) WHERE c.id IN $ids WITH c ORDER BY c.id "
+            f"MATCH (c:Concept{OURS}) WHERE c.id IN $of.ids WITH c ORDER BY c.id "
             "RETURN collect(c) AS Concept"
         )
     for label, rows in nodes.items():
@@ -51,10 +54,10 @@ def creation(nodes: Mapping[str, pa.Table], links: Mapping[str, pa.Table]) -> St
         parameters |= _lists(name, rows)
         parts.append(
             f"WITH {', '.join(dict.fromkeys((source, target)))} {_each(name)} "
-            f"WITH i, {source}[${name}_source[i]] AS s, {target}[${name}_target[i]] AS t "
+            f"WITH i, {source}[$of.{name}_source[i]] AS s, {target}[$of.{name}_target[i]] AS t "
             f"CREATE (s)-[:{name} {_properties(name, list(columns))}]->(t)"
         )
-    return " ".join(f"CALL {{ {part} }}" for part in parts) + " RETURN 1", parameters
+    return " ".join(f"CALL {{ {part} }}" for part in parts) + " RETURN 1", {"of": parameters}
 
 
 def update(label: str, key: str, rows: pa.Table) -> Statement:
@@ -62,7 +65,7 @@ def update(label: str, key: str, rows: pa.Table) -> Statement:
     return (
         f"{_each(label)} MATCH (n:{label}{OURS} {_properties(label, [key])}) "
         f"SET n += {_properties(label, others)}",
-        _lists(label, rows),
+        {"of": _lists(label, rows)},
     )
 
 
@@ -82,11 +85,11 @@ def delete_episodes(client: Client, world: str) -> None:
 
 
 def _each(table: str) -> str:
-    return f"UNWIND range(0, ${table} - 1) AS i"
+    return f"UNWIND range(0, $of.{table} - 1) AS i"
 
 
 def _properties(table: str, columns: list[str]) -> str:
-    return "{" + ", ".join(f"{quoted(name)}: ${table}_{name}[i]" for name in columns) + "}"
+    return "{" + ", ".join(f"{quoted(name)}: $of.{table}_{name}[i]" for name in columns) + "}"
 
 
 def _lists(table: str, rows: pa.Table) -> dict[str, Any]:

@@ -109,7 +109,11 @@ def _numbers(name: str, given: Any) -> Tensor:
             numbers = torch.from_numpy(np.asarray(given).copy())
     except (TypeError, ValueError, RuntimeError) as error:
         raise ToolscapeError(f"{name} must be an array of numbers: {error}") from None
-    return numbers if numbers.dtype == torch.float64 else numbers.float()
+    return (
+        numbers.float()
+        if numbers.is_floating_point() and numbers.itemsize < 8
+        else numbers.double()
+    )
 
 
 def _read_bounds(low: Any, high: Any) -> Tensor:

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from toolscape.agents.svgd_inputs import Problem
-from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.errors import LimitError, ToolscapeError
 
+MAX_DRAWN, MAX_SEEN = 512, 64
+"""With several steps: the numbers of noise in a rollout, and the dimensions that are seen."""
 _ROLLOUTS = 32
 _MEMORY = 0.8
 _FINEST = 1e-5
@@ -110,6 +112,21 @@ class SeveralSteps(OneStep):
             mean, std = (part.unflatten(0, (rollouts, -1)) for part in found)
         mean, std = (self._seen(part).unflatten(1, (len(plans), -1)).mT for part in (mean, std))
         return mean.contiguous(), std.contiguous()
+
+
+def check_several_steps(problem: Problem, horizon: int) -> None:
+    size = problem.states.shape[1]
+    if problem.outcome_size != size:
+        raise ToolscapeError(
+            f"To look several steps ahead, dynamics must return a whole state of {size} numbers, "
+            f"not {problem.outcome_size}. Use sensor to choose what is seen."
+        )
+    if (horizon - 1) * size > MAX_DRAWN or len(problem.sensor) > MAX_SEEN:
+        raise LimitError(
+            f"With several steps, (horizon − 1) × state size can be up to {MAX_DRAWN}, and the "
+            f"sensor can see up to {MAX_SEEN} dimensions. Here they are {(horizon - 1) * size:,} "
+            f"and {len(problem.sensor):,}. Shorten the horizon, or narrow the sensor."
+        )
 
 
 def count_rollouts(problem: Problem, horizon: int) -> int:

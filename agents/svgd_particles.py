@@ -18,7 +18,12 @@ from torch.quasirandom import SobolEngine
 from toolscape.agents import svgd_information as information
 from toolscape.agents.svgd import Dynamics, Estimator
 from toolscape.agents.svgd_inputs import Problem
-from toolscape.agents.svgd_outcomes import OneStep, SeveralSteps, count_rollouts
+from toolscape.agents.svgd_outcomes import (
+    OneStep,
+    SeveralSteps,
+    check_several_steps,
+    count_rollouts,
+)
 from toolscape.agents.svgd_pairs import (
     PairSums,
     median_bandwidth,
@@ -26,7 +31,7 @@ from toolscape.agents.svgd_pairs import (
     stein_direction,
 )
 from toolscape.empowerment.arrays import Floats
-from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
+from toolscape.empowerment.errors import EstimateWarning
 from toolscape.empowerment.progress import progress
 
 
@@ -49,7 +54,7 @@ _MOMENTUM, _SCALE_MEMORY = 0.7, 0.9
 _FIRST_STRIDE, _TRUST = 0.05, 3.0
 
 # For one batch of states on the CPU, where they should stay in the caches, and on a GPU.
-_ROWS = (2**16, 2**21)
+_ROWS = (2**16, 2**20)
 _PAIRS = (2**17, 2**26)
 
 
@@ -65,14 +70,12 @@ def estimate(
 ) -> Floats:
     """Every state gets the same random numbers, so none depends on the others in its batch."""
     problem = Problem(dynamics, states, low, high, sensor, device)
-    if settings.horizon > 1 and problem.outcome_size not in (0, problem.states.shape[1]):
-        raise ToolscapeError(
-            "To look several steps ahead, dynamics must return a whole state of "
-            f"{problem.states.shape[1]} numbers, not {problem.outcome_size}. Use sensor to choose "
-            "what is seen."
-        )
+    if settings.horizon > 1 and len(problem.states):
+        check_several_steps(problem, settings.horizon)
     on_gpu = problem.states.device.type != "cpu"
-    rows = settings.particles * max(1, count_rollouts(problem, settings.horizon) // 8)
+    rows = settings.particles * max(
+        settings.horizon, count_rollouts(problem, settings.horizon) // 8
+    )
     size = max(1, _ROWS[on_gpu] // rows // (1 + problem.outcome_size // 32))
     bits = np.empty(len(problem.states))
     with progress("Estimating", len(bits), "states") as bar, torch.no_grad():

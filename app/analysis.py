@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from toolscape.empowerment.selection import MEASURES, pareto
 from toolscape.opening import OpenWorld, log
 
 if TYPE_CHECKING:
+    from toolscape.continuous_study import ContinuousStudy
     from toolscape.empowerment.arrays import Bools
     from toolscape.empowerment.graph import StateGraph
     from toolscape.empowerment.study import Study
@@ -199,11 +200,12 @@ class Analysis:
             found = [r for m in MEASURES for r in self.results(m, target, horizon)]
             return pareto(found + self.results("persistence", target))
         study = self.study(target)
+        if measure == "discovery" and self.world.is_continuous:
+            return cast("ContinuousStudy", study).discoveries()
         if measure == "discovery":
-            from toolscape.continuous_study import ContinuousStudy
             from toolscape.empowerment.discovery import discover
 
-            return study.discoveries() if isinstance(study, ContinuousStudy) else discover(study)
+            return discover(study)
         per_tool: dict[str, Callable[[str], Result]] = {
             "empowerment": lambda tool: study.empowerment(tool, horizon),
             "reliability": lambda tool: study.reliability(tool, horizon),

@@ -24,21 +24,18 @@ TASKS: dict[str, dict[str, Any]] = {
 """Each with the options of the variant that weights are tuned on."""
 REWARDS = ("none", "baerle", "curiosity")
 BETAS, TUNING_SEEDS = (0.003, 0.02, 0.1), (100, 101)
-_MODELS = {"interval": 2000, "updates": 60}
+BONUS = {"interval": 2000, "updates": 60}
 
 
 class Size(NamedTuple):
     seeds: int
     budgets: Mapping[str, int]
-    bonus: Mapping[str, Any]
     tunes: bool
 
 
 SIZES = {
-    "quick": Size(2, {"ppo": 30_000, "sac": 10_000}, _MODELS, False),
-    "full": Size(
-        10, {"ppo": 100_000, "sac": 40_000}, _MODELS | {"particles": 100, "svgd_steps": 50}, True
-    ),
+    "quick": Size(2, {"ppo": 30_000, "sac": 10_000}, False),
+    "full": Size(10, {"ppo": 100_000, "sac": 40_000}, True),
 }
 
 
@@ -77,16 +74,11 @@ def _train(job: Job, arms: Sequence[Arm], is_tuning: bool) -> dict[Arm, Group]:
         ) as opened:
             setups[world] = Setup(opened, job.store)
             setups[world].name_world(opened)
-    import torch
-
-    # Counting devices, unlike asking whether CUDA is available, leaves it safe to fork.
-    gpu = "cuda" if torch.cuda.device_count() else None
     seeds, jobs = TUNING_SEEDS if is_tuning else range(size.seeds), []
     for (world, algorithm, reward, beta), seed in product(arms, seeds):
-        bonus = Reward.read(reward, beta, None, setups[world].sensor, size.bonus)
+        bonus = Reward.read(reward, beta, None, setups[world].sensor, BONUS)
         learner, steps = read_learner(algorithm, None), size.budgets[algorithm]
-        device = gpu if reward == "baerle" else None
-        jobs.append((setups[world], Plan(bonus, algorithm, learner, seed, steps, True, device)))
+        jobs.append((setups[world], Plan(bonus, algorithm, learner, seed, steps, True)))
     runs: list[Row] = finish(jobs, make_folder(job.checkpoints), job.workers or THREADS)
     if failed := [run["name"] for run in runs if not run["curve"]]:
         raise ToolscapeError(f"{len(failed)} runs failed, such as {failed[0]}. Run this again.")

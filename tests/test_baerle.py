@@ -182,7 +182,7 @@ def test_success_means_ninety_of_the_last_hundred():
 
 
 def test_the_experiment_tunes_on_other_tasks_and_seeds(monkeypatch):
-    tiny = continuous_experiment.Size(2, {"sac": 16}, LIGHT, True)
+    tiny = continuous_experiment.Size(2, {"sac": 16}, True)
     monkeypatch.setitem(continuous_experiment.SIZES, "quick", tiny)
     monkeypatch.delitem(continuous_experiment.TASKS, "continuous/puck")
     monkeypatch.setattr(continuous_experiment, "BETAS", (0.5,))

@@ -24,11 +24,16 @@ from toolscape.rows import Rows
 
 class Size(NamedTuple):
     seeds: int
+    """Of agents. The other studies, which vary less, get at most three."""
     updates: int
     """Of an agent. The encoder gets 0.3 times as many."""
     share: float
     """Of the episodes."""
     margins: tuple[float, ...]
+
+    @property
+    def few_seeds(self) -> range:
+        return range(min(self.seeds, 3))
 
 
 SIZES = {
@@ -38,8 +43,8 @@ SIZES = {
 _RECORDED = {"minigrid": 600, "physics": 2000}
 """The episodes that agents start from."""
 _FOR_ENCODER = 3000
-_RIVALS = ("baseline", "episodic", "imitation")
-"""These are also compared from a tenth of the episodes, and from none."""
+_RIVALS, _FEWER = ("baseline", "episodic", "imitation"), {"minigrid": (60, 0), "physics": (0,)}
+"""At full size, these configurations are also compared from fewer episodes."""
 
 
 def encoder_study(suite: str, job: Job, device: str = "cpu") -> Chapter:
@@ -49,7 +54,7 @@ def encoder_study(suite: str, job: Job, device: str = "cpu") -> Chapter:
 
     size = SIZES[job.size]
     episodes = list(play(open_tasks(f"{suite}/mixed"), round(size.share * _FOR_ENCODER)))
-    bases = [Fitting(updates=round(0.3 * size.updates), seed=seed) for seed in range(size.seeds)]
+    bases = [Fitting(updates=round(0.3 * size.updates), seed=seed) for seed in size.few_seeds]
     fittings = [variant for base in bases for variant in variants(base, size.margins)]
     results = _run_all(job, (episodes, device), fittings, try_variant)
     scores = _means([scored for scored, _ in results])
@@ -71,7 +76,7 @@ def encoder_study(suite: str, job: Job, device: str = "cpu") -> Chapter:
             f"held-out episodes, against {errors['mean pooling']} with mean pooling and "
             f"{errors['untrained encoder']} untrained.",
             f"Of {len(episodes):,} episodes, each seed holds out a fifth of the scenes. Figures "
-            f"are on true labels, with rewards masked. Seeds averaged: {size.seeds}.",
+            f"are on true labels, with rewards masked. Seeds averaged: {len(size.few_seeds)}.",
             table("Rivals", "Those that learn nothing are standardised if that helps.", rivals),
             table("Losses and margins", "", swept),
             table(
@@ -94,7 +99,7 @@ def recall_study(job: Job) -> Chapter:
     start = dqn_session.Start(tasks, {str(n): e for n, e in enumerate(play(tasks, count))})
     held_out = [episode for episode in play(tasks, count, held_out=True) if episode.success]
     settings = DISCRETE.changed({"warm_up": size.updates // 2})
-    jobs = [dqn_session.Job("episodic", settings, 0, seed) for seed in range(size.seeds)]
+    jobs = [dqn_session.Job("episodic", settings, 0, seed) for seed in size.few_seeds]
     found = _means(_run_all(job, (start, held_out), jobs, try_recall))
     ours, theirs = (
         found[f"windows, trained on {on}"][1] for on in ("what followed", "task and outcome")
@@ -108,7 +113,7 @@ def recall_study(job: Job) -> Chapter:
                 "Recall at each step of held-out successes on minigrid/mixed",
                 Rows(("keys", "same_task", "next_action"), [(k, *v) for k, v in found.items()]),
                 "How often the best match is of the same task, and how often the matches vote for "
-                f"the action that was taken next. Seeds averaged: {size.seeds}.",
+                f"the action that was taken next. Seeds averaged: {len(size.few_seeds)}.",
             ),
         ],
     )
@@ -119,7 +124,7 @@ def agent_study(suite: str, job: Job, device: str = "cpu") -> Chapter:
     size, world = SIZES[job.size], f"{suite}/mixed"
     most = round(size.share * _RECORDED[suite])
     starts: dict[int, Sequence[str]] = {most: tuple(CONFIGURATIONS)}
-    starts |= {most // 10: _RIVALS, 0: _RIVALS} if job.size == "full" else {}
+    starts |= dict.fromkeys(_FEWER[suite], _RIVALS) if job.size == "full" else {}
     steps = size.updates * (HYBRID if suite == "physics" else DISCRETE).n_envs
     blocks: list[Block] = []
     for count, configurations in starts.items():

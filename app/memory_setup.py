@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,10 @@ class Setup:
         self._numbers, self._encoder = [each.number for each in stored], encoder and encoder.name
         self._inherits, self._calls = inherits, memory.calls
         if not stored:
-            log.info("Memory is empty. Give it a start with: toolscape memory record %s", name)
+            asked = shlex.join([name, *(word for goal in self._goal for word in ("--goal", goal))])
+            log.info(
+                "No episodes of this task yet. Give a start: toolscape memory record %s", asked
+            )
             return
         recorded = sum(each.run is None for each in stored)
         log.info(

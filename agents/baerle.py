@@ -159,7 +159,7 @@ class Baerle(Bonus):
         earlier = seen[torch.randint(len(seen), (count // 2,), generator=self._random)].cpu()
         states = torch.cat([batch[_far_apart(self._scaled(batch).numpy(), count // 2)], earlier])
         mean, variance = self.empowerment(states)
-        saturated = np.mean(mean > self.estimator.saturation)
+        saturated = float(np.mean(mean > self.estimator.saturation))
         self._history.append([mean.mean(), variance.mean(), saturated])
         found = torch.from_numpy(np.column_stack([mean, variance**0.5])).to(states)
         known = torch.cat([self._known, torch.cat([states, found], 1)])

@@ -80,7 +80,7 @@ class _Arrays:
         """Arrays need no closing."""
 
 
-class Arena(VecEnv):  # type: ignore[misc]
+class Arena(VecEnv):
     """Observations and actions are flat. A `bonus` sees every step, and is added if it `pays`.
 
     Adding it here, and not in a callback, is what lets it reach PPO's advantages.

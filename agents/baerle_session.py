@@ -27,7 +27,7 @@ _EXTRINSIC, _SUCCESS, _COPY, _LENGTH = 0, 2, 3, 4
 _REPLAY = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
-class Relabelling(ReplayBuffer):  # type: ignore[misc]
+class Relabelling(ReplayBuffer):
     """Stores the task's rewards, and adds the bonus as it is when a sample is drawn.
 
     A stored bonus would be that of an earlier model, or the 0 of the warm-up.

@@ -45,7 +45,7 @@ class Estimator:
                 raise ToolscapeError(
                     f"{name} must be a whole number, at least {least}, not {value!r}."
                 )
-            if value > limits.get(name, math.inf):
+            if int(value) > limits.get(name, math.inf):
                 raise LimitError(f"{name} is {value:,}; the limit for SVGD is {limits[name]:,}.")
             object.__setattr__(self, name, int(value))
 

@@ -134,7 +134,8 @@ def sweep(
     aheads = [set(h) if isinstance(h, tuple | list) else {h} for h in horizons or [1]]
     if any(len(ahead) != 1 for ahead in aheads):
         raise ToolscapeError("No tool is held with continuous actions, so give single horizons.")
-    hyper, weights = read_learner(algorithm, learner), [*betas] or [None]
+    hyper = read_learner(algorithm, learner)
+    weights: Sequence[float | None] = list(betas) if len(betas) else [None]
     with open_world(world, **world_options(settings)) as opened:
         setup = Setup(opened, settings.get("store"), objects)
         wanted = [

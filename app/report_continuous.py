@@ -177,7 +177,7 @@ def _true_landscapes(opened: OpenWorld, horizon: int) -> Chapter:
     found = Estimates(world, states, world.objects)
     bits = {tool: found.bits(tool, horizon).reshape(_GRID, -1) for tool in (*world.tools, BODY)}
     span = 0, max(each.max() for each in bits.values()) or 1
-    marks = [(*world.start[list(world.entities[name])], name) for name in world.objects]
+    marks: Any = [(*world.start[list(world.entities[name])], name) for name in world.objects]
     axes, target = _axis_names(opened), " and ".join(world.objects) or "the whole state"
     figures = [
         Figure(tool, draw_field(axis, axis, each, axes, "bits", span=span, marks=marks))

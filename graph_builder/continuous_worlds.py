@@ -19,6 +19,7 @@ from toolscape.empowerment.errors import unknown_name
 from toolscape.empowerment.graph import BODY
 from toolscape.graph_builder.continuous_settings import Settings
 
+Dimensions = Mapping[str, tuple[int, ...]]
 SPEED = 0.15
 EPISODE_STEPS = 50
 _TOUCH = 0.4
@@ -29,10 +30,10 @@ class ContinuousWorld(Settings):
 
     about: ClassVar[str]
     task: ClassVar[str]
-    entities: ClassVar[Mapping[str, tuple[int, ...]]]
+    entities: ClassVar[Dimensions]
     """Each one's dimensions of the state. The first is the agent."""
     objects: ClassVar[tuple[str, ...]] = ()
-    tools: ClassVar[Mapping[str, tuple[int, ...]]] = {}
+    tools: ClassVar[Dimensions] = {}
     """Each one's dimensions of the action, after the agent's own two. At 0 it is not in use."""
 
     noise: float = Field(1.0, gt=0, le=4)
@@ -71,7 +72,7 @@ class ContinuousWorld(Settings):
 class Puck(ContinuousWorld):
     about = "A hand drags a puck along when it is close."
     task = "bring the puck to its corner"
-    entities: ClassVar = {"hand": (0, 1), "puck": (2, 3)}
+    entities: ClassVar[Dimensions] = {"hand": (0, 1), "puck": (2, 3)}
     objects = ("puck",)
 
     gap: float = Field(0.8, ge=0, le=1)

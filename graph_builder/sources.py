@@ -87,7 +87,7 @@ def find_source(world: World, options: Mapping[str, Any], seed: int | None) -> S
     text = os.fspath(world)
     if text.startswith(GYM):
         build = partial(builders.from_gym_id, text.removeprefix(GYM), options, seed)
-        make = partial(builders.from_id, text.removeprefix(GYM), options, seed)
+        make: Callable[[], Any] = partial(builders.from_id, text.removeprefix(GYM), options, seed)
         if any(map(callable, options.values())):  # a function's name says nothing of its code
             return Source(text, text, options, seed, *_built_and_digest(build), make)
         return Source(text, text, options, seed, build, lambda _: "", make)

@@ -64,34 +64,35 @@ def halves(count, rng):
     return states, actions, states + left * 0.15 * actions + noise
 
 
-def test_noise_earns_no_reward_and_the_models_come_to_agree():
+def plane_bonus(kind, beta=1, **changes):
     env = Line(actions=spaces.Box(-1, 1, (2,)), observations=spaces.Box(-9, 9, (2,)))
-    ours, curious = (
-        baerle.make_bonus(env, Reward.read(kind, 1, 1, (0, 1), {"subset": 32}), 0, None)
-        for kind in ("baerle", "curiosity")
-    )
-    rng = np.random.default_rng(0)
+    return baerle.make_bonus(env, Reward.read(kind, beta, 1, (0, 1), changes), 0, None)
+
+
+def test_noise_earns_no_reward_although_it_holds_curiosity():
+    ours, curious, rng = plane_bonus("baerle"), plane_bonus("curiosity"), np.random.default_rng(0)
     tried = halves(600, rng)
     left, right = (np.minimum(side * tried[0], side * tried[2])[:, 0] > 0.3 for side in (-1, 1))
     ours.observe(*halves(999, rng))
     assert not ours(*tried).any()
     ours.observe(*halves(1, rng))
     assert ours(*tried)[left].min() > 1 and not ours(*tried)[right].any()
-    early = ours.empowerment(tried[0][left][:24])[1].mean()
-    ours.ensemble.fit(*(torch.tensor(part).float() for part in halves(30_000, rng)), 600)
-    ours.observe(*halves(30_000, rng))
-    mean, variance = ours.empowerment(tried[0][left][:24])
-    assert variance.mean() < early / 2 and mean.mean() == pytest.approx(2.54, abs=0.2)
-    assert not ours(*tried)[right].any()
-
     curious.observe(*halves(1000, rng))
     assert curious(*tried)[right].mean() > 3 * curious(*tried)[left].mean()
 
 
+def test_with_more_data_the_models_agree_on_the_truth():
+    def learned(count):
+        bonus, rng = plane_bonus("baerle"), np.random.default_rng(0)
+        bonus.ensemble.fit(*(torch.tensor(part).float() for part in halves(count, rng)), 400)
+        return np.mean(bonus.empowerment(rng.uniform(-1, (-0.3, 1), (24, 2))), axis=1)
+
+    (_, doubt), (bits, variance) = learned(500), learned(30_000)
+    assert variance < doubt / 3 and bits == pytest.approx(2.54, abs=0.2)
+
+
 def test_the_reward_is_the_papers_formula(monkeypatch):
-    changes = {"mean_weight": 2, "variance_weight": 4, "threshold": 0.5, "updates": 60}
-    env = Line(actions=spaces.Box(-1, 1, (2,)), observations=spaces.Box(-9, 9, (2,)))
-    bonus = baerle.make_bonus(env, Reward.read("baerle", 0.1, 1, (0, 1), changes), 0, None)
+    bonus = plane_bonus("baerle", 0.1, mean_weight=2, variance_weight=4, threshold=0.5)
     monkeypatch.setattr(
         bonus, "empowerment", lambda s: (1 + s[:, 0].numpy(), np.full(len(s), 0.25))
     )
@@ -222,7 +223,7 @@ def test_the_wrapper_learns_as_it_goes():
         (Line(actions=spaces.Box(-math.inf, 1, (1,))), {}, "finite bounds"),
         (Line(observations=spaces.Discrete(3)), {}, "FlattenObservation"),
         (Line(observations=spaces.Box(0, 1, (96, 96))), {}, "the limit is 512"),
-        (Line(pace=math.inf), {}, "an observation that is not finite"),
+        (Line(pace=math.nan), {}, "an observation that is not finite"),
         ("continuous/puck", {"objects": "pick"}, "state, hand, puck"),
         ("continuous/puck", {"bonus": {"warm": 1}}, "Did you mean 'warmup'"),
         ("continuous/puck", {"learner": {"gamma": 2}}, "gamma cannot be 2"),

@@ -25,8 +25,7 @@ for name in toolscape.__all__:
     getattr(toolscape, name)
 for module in pkgutil.walk_packages(toolscape.__path__, "toolscape."):
     try:
-        if module.name != "toolscape.__main__":
-            importlib.import_module(module.name)
+        importlib.import_module(module.name)
     except ModuleNotFoundError as error:
         if error.name.partition(".")[0] not in absent:
             raise

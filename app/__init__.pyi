@@ -1,6 +1,7 @@
 from . import memory as memory
 from .agents.svgd import svgd_empowerment as svgd_empowerment
 from .agents.wrapper import EmpowermentReward as EmpowermentReward
+from .choosing import neighbourhood as neighbourhood
 from .comparing import analyze as analyze
 from .comparing import characterize as characterize
 from .comparing import curve as curve
@@ -15,6 +16,7 @@ from .empowerment.measures import empowerment_bounds as empowerment_bounds
 from .empowerment.measures import measure_empowerment as measure_empowerment
 from .empowerment.measures import measure_latency as measure_latency
 from .exporting import export as export
+from .graph_builder.generated import generate_world as generate_world
 from .graph_builder.networkx_graphs import to_networkx as to_networkx
 from .graph_builder.sources import build_graph as build_graph
 from .kg.server import LocalServer as LocalServer
@@ -24,12 +26,14 @@ from .managing import delete as delete
 from .managing import load_graph as load_graph
 from .managing import worlds as worlds
 from .measuring import measure as measure
+from .policies import evaluate_policy as evaluate_policy
+from .policies import train_policy as train_policy
 from .querying import queries as queries
 from .querying import query as query
 from .recording import record as record
 from .reporting import demo as demo
 from .reporting import report as report
-from .reporting import show as show
+from .showing import show as show
 from .reproducing import reproduce as reproduce
 from .rows import Rows as Rows
 from .sweeping import sweep as sweep
@@ -37,7 +41,3 @@ from .training import evaluate as evaluate
 from .training import load_agent as load_agent
 from .training import train as train
 from .training import vector_env as vector_env
-from .choosing import neighbourhood as neighbourhood
-from .graph_builder.generated import generate_world as generate_world
-from .policies import evaluate_policy as evaluate_policy
-from .policies import train_policy as train_policy

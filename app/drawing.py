@@ -1,10 +1,12 @@
 """SVG pictures: states on their map, landscapes over it, and curves."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
@@ -15,7 +17,9 @@ from toolscape.empowerment.graph import StateGraph
 from toolscape.empowerment.results import Result
 from toolscape.graph_builder.maps import Sprite
 from toolscape.rows import cell_text
-from toolscape.slices import Slice
+
+if TYPE_CHECKING:
+    from toolscape.slices import Slice
 
 # Viridis, which reads the same to colour-blind eyes and in grey.
 _SCALE = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])
@@ -26,6 +30,7 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("toolscape"),
         autoescape=True,
+        bytecode_cache=jinja2.FileSystemBytecodeCache(),
         finalize=_printable,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,7 +1,7 @@
 """Results that show more of themselves in Jupyter."""
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -21,12 +21,17 @@ class ReportPath(type(Path())):  # type: ignore[misc]
 
 
 class PicturedRows(Rows):
-    def __init__(self, columns: Sequence[str], values: Iterable[Sequence[Any]], svg: str) -> None:
+    def __init__(
+        self, columns: Sequence[str], values: Iterable[Sequence[Any]], draw: Callable[[], str]
+    ) -> None:
         super().__init__(columns, values)
-        self.svg = str(svg)
+        self._draw = draw
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.columns, [list(row.values()) for row in self])
 
     def _repr_html_(self) -> str:
         # As an image, since two inline pictures in one notebook would share their tiles' ids.
-        source = f"data:image/svg+xml,{quote(self.svg.strip())}"
-        image = f'<img alt="The state" width="320" src="{source}">'
-        return super()._repr_html_() + image * bool(self.svg)
+        svg = quote(str(self._draw()).strip())
+        image = f'<img alt="The state" width="320" src="data:image/svg+xml,{svg}">'
+        return super()._repr_html_() + image * bool(svg)

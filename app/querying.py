@@ -56,7 +56,7 @@ def query(
     with Store(store) as opened:
         text = name_or_cypher
         if library.is_name(text):
-            text, given = _bind(opened, library.load(text, opened.backend.dialect), given)
+            text, given = bind(opened, library.load(text, opened.backend.dialect), given)
         rows = Rows(*opened.backend.query(text, given, write))
     if not rows and library.is_name(name_or_cypher):
         is_on_memory = any(f":{label}" in text for label in MEMORY_NODES)
@@ -64,7 +64,7 @@ def query(
     return rows
 
 
-def _bind(store: Store, named: library.Query, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def bind(store: Store, named: library.Query, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """Check what a named query is given against the world, so that a slip is no empty answer."""
     if "episode" in named.parameters and "episode" in given:
         # A store without episodes has no rows to give, whatever the name.

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import json
 import platform
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from toolscape import report_continuous, report_gnn, report_memory, report_runs
 from toolscape.analysis import Analysis
 from toolscape.blocks import Chapter, Figure, Table
 from toolscape.drawing import Painter
 from toolscape.empowerment.graph import BODY
 from toolscape.empowerment.results import Result
 from toolscape.files import FilePath
+from toolscape.kg.memory import Memory
 from toolscape.matrices import characterisation_rows, matrix_rows
 from toolscape.opening import OpenWorld, incompleteness
 from toolscape.plots import draw_links
 from toolscape.report_landscapes import Canvas, amount
 from toolscape.report_sections import Section
 from toolscape.rows import Rows
+from toolscape.runs import FAILED, GRAPH, family_of
 from toolscape.slices import Slicer
 
 MOST_CELLS = 10_000
@@ -105,12 +107,8 @@ class Contents:
         self.world = found if found and is_played else opened.stored
         canvas = self.measured.canvas if self.measured else None
         self.painter = canvas[1] if canvas else None
-        self.chapters: list[Chapter] = [
-            *report_gnn.chapters(opened, canvas, goal, policy),
-            *report_runs.chapters(opened, self.painter),
-            *report_continuous.chapters(opened, self.measured.horizon if self.measured else None),
-            *report_memory.chapters(opened),
-        ]
+        horizon = self.measured.horizon if self.measured else None
+        self.chapters = list(_chapters(opened, canvas, horizon, goal, policy))
         self._dialect = opened.store.backend.dialect
 
     @property
@@ -143,6 +141,37 @@ class Contents:
                 elif isinstance(block, Figure | Table):
                     yield block
         yield self.making
+
+
+def _chapters(
+    opened: OpenWorld,
+    canvas: Canvas | None,
+    horizon: int | None,
+    goal: str | Sequence[str] | None,
+    policy: FilePath | None,
+) -> Iterator[Chapter]:
+    """Each kind of chapter loads its own libraries, so only those that apply are imported."""
+    runs = opened.store.runs(opened.name)
+    families = set(map(family_of, runs))
+    if goal or policy:
+        from toolscape import report_gnn
+
+        yield from report_gnn.chapters(opened, canvas, goal, policy)
+    if GRAPH in families:
+        from toolscape import report_runs
+
+        yield from report_runs.chapters(opened, canvas[1] if canvas else None)
+    if "continuous" in families or opened.is_continuous:
+        from toolscape import report_continuous
+
+        yield from report_continuous.chapters(opened, horizon)
+    if "memory" in families or Memory(opened.store).count(opened.name):
+        from toolscape import report_memory
+
+        yield from report_memory.chapters(opened)
+    failed = [(r["name"], json.loads(r["details"])["error"]) for r in runs if r["status"] == FAILED]
+    if failed:
+        yield Chapter("Failed runs", [Table("Errors", Rows(("run", "error"), failed))])
 
 
 def _link_text(bits: Result, steps: Result) -> str:

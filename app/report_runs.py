@@ -10,30 +10,26 @@ from toolscape.drawing import Painter
 from toolscape.opening import OpenWorld
 from toolscape.rows import Rows
 from toolscape.run_pictures import best_details, draw_visits, replay
-from toolscape.runs import FAILED, GRAPH, Group, best_of_each, family_of, grouped, version_of
+from toolscape.runs import GRAPH, Group, best_of_each, family_of, grouped, version_of
 
 _MOST_ACTIONS = 60
 
 
 def chapters(world: OpenWorld, painter: Painter | None) -> list[Chapter]:
-    """Return a chapter for each task and learner, and one for the runs that failed."""
+    """Return a chapter for each task and learner."""
     runs = [run for run in world.store.runs(world.name) if family_of(run) == GRAPH]
     tasks: dict[str, list[Group]] = {}
     for group in grouped(runs):
         alike = [group.runs[0]["goal"], group.details[0]["optimum"]]
         alike += [group.settings[key] for key in ("world", "hyper")]
         tasks.setdefault(json.dumps(alike), []).append(group)
-    found = [
+    return [
         Chapter(
             f"Training: {groups[0].runs[0]['goal']}, with {groups[0].runs[0]['algorithm'].upper()}",
             list(_comparison(world, painter, groups)),
         )
         for groups in tasks.values()
     ]
-    failed = [(r["name"], json.loads(r["details"])["error"]) for r in runs if r["status"] == FAILED]
-    if failed:
-        found.append(Chapter("Failed runs", [Table("Errors", Rows(("run", "error"), failed))]))
-    return found
 
 
 def _comparison(world: OpenWorld, painter: Painter | None, groups: list[Group]) -> Iterator[Block]:

@@ -7,9 +7,10 @@ import numpy as np
 
 from toolscape.empowerment.arrays import Bools
 from toolscape.empowerment.channel import Channel, Values
+from toolscape.empowerment.components import components
 from toolscape.empowerment.graph import MISSING, StateGraph
 from toolscape.empowerment.measures import empowerment_values, latency_values
-from toolscape.empowerment.paths import components, leads_to, reachable, shortest_plan
+from toolscape.empowerment.paths import leads_to, reachable, shortest_plan
 
 
 @dataclass(frozen=True)

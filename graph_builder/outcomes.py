@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints
 from toolscape.empowerment.graph import OWN, Entity, StateGraph
-from toolscape.empowerment.paths import reachable
 
 ENDED_SUFFIX = " (ended)"
 
@@ -59,6 +58,8 @@ class Outcomes:
             leaves = np.bincount(self.state, ~loops, graph.n_states) > 0
             entered[self.next_state[live & (~loops | leaves[self.state])]] = True
         else:
+            from toolscape.empowerment.paths import reachable  # a table needs no kernel
+
             entered = reachable(graph)
         split = entered[ended]
         if not split.all():

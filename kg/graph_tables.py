@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolscape.empowerment.arrays import Ints
+from toolscape.empowerment.components import components
 from toolscape.empowerment.graph import OWN, Entity, StateGraph
 from toolscape.kg import schema
 
@@ -36,8 +37,6 @@ def describe(graph: StateGraph) -> dict[str, Any]:
 
 
 def state_rows(graph: StateGraph, world: str, first_id: int) -> pa.Table:
-    from toolscape.empowerment.paths import components  # reading a store needs no kernel
-
     start = np.zeros(graph.n_states, dtype=bool)
     start[graph.starts] = True
     columns = {

@@ -65,9 +65,8 @@ class EmbeddedBackend:
     ) -> tuple[list[str], list[list[Any]]]:
         adapted, used = adapt(text, parameters)
         self._file.open(write=write)
-        self._file.calls += 1
         try:
-            result = self._file.connection.execute(adapted, used)
+            result = self._file.execute_raw(adapted, used)
         except RuntimeError as error:
             if not self.has_memory and _NO_MEMORY_TABLE.search(str(error)):
                 self._file.open_upgraded_copy()

@@ -9,6 +9,7 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ import pyarrow as pa
 from toolscape.cypher.library import MOST_STEPS
 from toolscape.empowerment.errors import InUseError, ToolscapeError
 from toolscape.kg import embedded_tables
+from toolscape.kg.embedded_calls import interruptibly
 from toolscape.kg.embedded_rewrite import mend
 from toolscape.kg.schema import FORMAT_VERSION, NODES, check_format
 
@@ -76,16 +78,22 @@ class DatabaseFile:
         self._writing = write
 
     def execute(self, query: str, parameters: Mapping[str, Any]) -> Any:
-        self.calls += 1
         with self._in_use():
-            # Ladybug keeps a plan for each text, even after a table of that plan is dropped.
-            self._drops += query.startswith("DROP")
-            return self.connection.execute(query + " " * self._drops, dict(parameters))
+            return self.execute_raw(query, parameters)
+
+    def execute_raw(self, query: str, parameters: Mapping[str, Any]) -> Any:
+        """Run on the open connection, and leave any error as Ladybug's own."""
+        self.calls += 1
+        # Ladybug keeps a plan for each text, even after a table of that plan is dropped.
+        self._drops += query.startswith("DROP")
+        connection, text = self.connection, query + " " * self._drops
+        return interruptibly(connection, lambda: connection.execute(text, dict(parameters)))
 
     def read_table(self, query: str) -> pa.Table:
         self.calls += 1
         with self._in_use():
-            return self.connection.query_as_arrow(query, _ROWS_PER_CHUNK).get_as_arrow()
+            read = partial(self.connection.query_as_arrow, query, _ROWS_PER_CHUNK)
+            return interruptibly(self.connection, read).get_as_arrow()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -93,7 +101,8 @@ class DatabaseFile:
         try:
             self.execute("BEGIN TRANSACTION", {})
             yield
-            self.execute("COMMIT", {})
+            with self._in_use():  # never interrupted
+                self.connection.execute("COMMIT")
         except BaseException:
             with suppress(RuntimeError):  # a failed statement has rolled back already
                 self.connection.execute("ROLLBACK")

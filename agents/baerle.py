@@ -16,7 +16,7 @@ from torch.nn.functional import smooth_l1_loss, softplus
 from toolscape.agents.baerle_settings import BaerleSettings, Objects, Reward, read_objects
 from toolscape.agents.dynamics import Ensemble, Networks
 from toolscape.agents.svgd import Estimator
-from toolscape.agents.svgd_inputs import read_device
+from toolscape.agents.torch_setup import read_device
 from toolscape.empowerment.arrays import Floats
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.continuous_env import Env, check_spaces

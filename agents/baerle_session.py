@@ -20,6 +20,7 @@ from toolscape.agents.baerle_settings import Plan
 from toolscape.agents.episodes import COLUMNS, WINDOWS, Episodes
 from toolscape.agents.outcome import Outcome
 from toolscape.agents.session import EVALUATION_EPISODES
+from toolscape.agents.torch_setup import seeded
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.continuous_env import Env
 
@@ -206,18 +207,6 @@ def run(make: Callable[[], Env], plan: Plan) -> Outcome:
 
 @contextmanager
 def _seeded(*seeds: int) -> Iterator[int]:
-    """Borrow the global generators, which stable-baselines3 draws from, and use one thread.
-
-    The networks are too small to gain from more, and results then do not depend on the cores.
-    """
-    seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
-    threads, state = torch.get_num_threads(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng([]):
-            torch.set_num_threads(1)
-            torch.default_generator.manual_seed(seed)
-            np.random.seed(seed)  # noqa: NPY002
-            yield seed
-    finally:
-        torch.set_num_threads(threads)
-        np.random.set_state(state)  # noqa: NPY002
+    """Mix the seeds into one, so that a resumed run does not draw its first numbers again."""
+    with seeded(seed := int(np.random.SeedSequence(seeds).generate_state(1)[0])):
+        yield seed

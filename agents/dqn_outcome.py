@@ -10,6 +10,7 @@ import numpy as np
 from toolscape.agents.dqn_session import Job, Session, Start
 from toolscape.agents.dqn_testing import play_test
 from toolscape.agents.episodes import WINDOWS, double_average, good_return
+from toolscape.agents.outcome import Outcome
 from toolscape.agents.setle_fitting import to_bytes
 from toolscape.agents.setle_recall import Matches
 from toolscape.agents.setle_timeline import NONE
@@ -23,27 +24,20 @@ _LOGGED_STEPS = 100
 
 
 @dataclass(frozen=True)
-class Outcome:
-    steps: int
-    episodes: int
-    converged_steps: int | None
-    success_rate: float | None
-    curve: dict[str, list[float]]
-    details: dict[str, Any]
-    checkpoint: bytes
+class DqnOutcome(Outcome):
     kept: list[Episode]
     """The run's additions to long-term memory."""
     recalls: list[Recall]
     """One that is of a kept episode gives its place in `kept` for a name."""
 
 
-def run(start: Start, job: Job) -> Outcome:
+def run(start: Start, job: Job) -> DqnOutcome:
     session = Session(start, job)
     session.train()
     return conclude(session)
 
 
-def conclude(session: Session, *, tested: bool = True) -> Outcome:
+def conclude(session: Session, *, tested: bool = True) -> DqnOutcome:
     """Test the agent on held-out scenes, and log its recalls in the first trial of each task."""
     names, seed, log = session.tasks.names, session.job.seed, _Log(session)
     details: dict[str, Any] = {
@@ -62,9 +56,9 @@ def conclude(session: Session, *, tested: bool = True) -> Outcome:
                 play_test(session, count, seed, held_out=False).won.mean()
             )
     ended_at, _, won = np.array(session.finished, np.int64).reshape(-1, 3).T
-    good = np.flatnonzero(double_average(won) >= good_return(1))
+    good = np.flatnonzero(double_average(won.astype(float)) >= good_return(1))
     traces = [each.origin for each in session.memory.new if isinstance(each.origin, Trace)]
-    return Outcome(
+    return DqnOutcome(
         session.steps,
         len(won),
         int(ended_at[good[0] + sum(WINDOWS) - 2]) if len(good) else None,

@@ -9,6 +9,7 @@ import numpy as np
 from toolscape.agents.setle_timeline import NONE, Timeline, written
 from toolscape.empowerment.arrays import Bools, Floats, Ints
 from toolscape.graph_builder.tasks import Plan
+from toolscape.kg.episodes import Vectors
 
 
 class Replay:
@@ -24,7 +25,9 @@ class Replay:
     def __len__(self) -> int:
         return self._played.size
 
-    def add(self, rows: Ints, plan: Plan, rewards: Floats, ends: Bools, following: Ints) -> None:
+    def add(
+        self, rows: Ints, plan: Plan, rewards: Floats | Vectors, ends: Bools, following: Ints
+    ) -> None:
         if self.timeline.size >= len(self.following):
             self._make_room()
         self.actions[rows], self.positions[rows] = plan

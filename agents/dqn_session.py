@@ -19,10 +19,11 @@ from toolscape.agents.dqn_settings import CONFIGURATIONS, Fitting, Settings
 from toolscape.agents.playing import perceive
 from toolscape.agents.setle_encoder import SetEncoder, to_graphs
 from toolscape.agents.setle_episodic import WindowRecaller
-from toolscape.agents.setle_fitting import Corpus, fit, load_encoder, repeatable
+from toolscape.agents.setle_fitting import Corpus, fit, load_encoder
 from toolscape.agents.setle_memory import LongTermMemory, Remembered
 from toolscape.agents.setle_recall import ConceptRecaller, Matches, Recaller
 from toolscape.agents.setle_timeline import NONE, Timeline
+from toolscape.agents.torch_setup import read_device, seeded
 from toolscape.empowerment.arrays import Bools, Ints
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.tasks import Batch, Plan, Rows, Tasks
@@ -67,11 +68,7 @@ class Finished(NamedTuple):
 
 class Session:
     def __init__(self, start: Start, job: Job) -> None:
-        try:
-            torch.empty(0, device=job.device)
-        except (RuntimeError, AssertionError) as error:
-            cause = str(error).splitlines()[0]
-            raise ToolscapeError(f"Cannot use the device {job.device!r}: {cause}") from None
+        read_device(job.device)
         self.job, self.tasks, self.eyes = job, start.tasks, perceive(start.tasks)
         self.timeline, self.steps, self._next_refresh = Timeline(), 0, 0
         self.finished: list[Finished] = []
@@ -81,7 +78,7 @@ class Session:
         stored = [self._read(name, episode) for name, episode in start.episodes.items()]
         self.memory = LongTermMemory(self.timeline, stored, len(self.tasks.names))
         self._associate(start.values, stored)
-        with repeatable(job.seed):
+        with seeded(job.seed):
             configuration = CONFIGURATIONS[job.configuration]
             recaller = self._recaller(start)
             self.agent = Agent(recaller, configuration, len(self.tasks.actions), job.device)
@@ -96,7 +93,7 @@ class Session:
 
     def train(self, watch: Callable[[Session], object] = lambda _: None) -> None:
         settings, agent, memory = self.job.settings, self.agent, self.memory
-        with repeatable(self.job.seed):
+        with seeded(self.job.seed):
             self._warm_up(watch)
             batch = Batch(self.tasks, settings.n_envs, self.job.seed)
             rows = self.begin(batch.observations)
@@ -143,7 +140,7 @@ class Session:
         episodes = self.memory.episodes
         wait = np.clip(sum(len(each.rows) for each in episodes) // _ROWS_PER_UPDATE, *_REFRESH)
         self._next_refresh = self.agent.updates + wait
-        with repeatable(0), torch.no_grad():
+        with seeded(0), torch.no_grad():
             self.agent.recaller.refresh(episodes, self.memory.associations)
 
     def begin(self, observations: Rows) -> Ints:

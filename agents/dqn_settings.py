@@ -60,29 +60,29 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False)
 
-    n_envs: int = Field(64, ge=1, le=4096)
+    n_envs: int = Field(default=64, ge=1, le=4096)
     """Episodes played side by side. One update follows each step of them all."""
-    batch_size: int = Field(128, ge=2, le=4096)
-    learning_rate: float = Field(1e-3, gt=0, le=1)
-    gamma: float = Field(0.97, gt=0, lt=1)
-    n_steps: int = Field(3, ge=1, le=100)
+    batch_size: int = Field(default=128, ge=2, le=4096)
+    learning_rate: float = Field(default=1e-3, gt=0, le=1)
+    gamma: float = Field(default=0.97, gt=0, lt=1)
+    n_steps: int = Field(default=3, ge=1, le=100)
     """Rewards that are summed before a value is bootstrapped."""
-    epsilon: float = Field(0.1, ge=0, le=1)
+    epsilon: float = Field(default=0.1, ge=0, le=1)
     """The share of random actions once exploration has died down."""
-    exploration: float = Field(0.1, gt=0)
+    exploration: float = Field(default=0.1, gt=0)
     """The share of the budget over which the rest of exploration falls by a factor of e."""
-    jitter: float = Field(0.03, ge=0)
+    jitter: float = Field(default=0.03, ge=0)
     """The spread of the noise on a chosen position while training."""
-    target_interval: int = Field(50, ge=1)
+    target_interval: int = Field(default=50, ge=1)
     """Updates between copies to the target network. A soft update moves by its inverse."""
-    success_share: float = Field(0.5, ge=0, le=1)
+    success_share: float = Field(default=0.5, ge=0, le=1)
     """The share of each batch that comes from successful episodes."""
-    warm_up: int = Field(300, ge=0)
+    warm_up: int = Field(default=300, ge=0)
     """Updates on the stored episodes before the first step."""
-    top_k: int = Field(4, ge=1, le=64)
-    reuse_penalty: float = Field(0.1, ge=0)
+    top_k: int = Field(default=4, ge=1, le=64)
+    reuse_penalty: float = Field(default=0.1, ge=0)
     """The most that frequent recall takes off an episode's cosine."""
-    guidance: float = Field(0.1, ge=0)
+    guidance: float = Field(default=0.1, ge=0)
     """In units of value: what `episodic` adds for a unanimous recall, and `imitation`'s margin."""
 
     def changed(self, changes: Mapping[str, Any]) -> Settings:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from toolscape.agents.dqn_session import Session
-from toolscape.agents.setle_fitting import repeatable
 from toolscape.agents.setle_recall import Matches
+from toolscape.agents.torch_setup import seeded
 from toolscape.empowerment.arrays import Bools, Floats, Ints
 
 _SLOTS = 500
@@ -39,7 +39,7 @@ def play_test(
     playing = np.arange(count) % len(tasks.names)
     scenes = [(task, tasks.draw_seed(rng, held_out)) for task in playing.tolist()]
     trials = Trials(playing, np.zeros(count, bool), np.zeros(count), np.zeros(count, np.int64))
-    with repeatable(seed):
+    with seeded(seed):
         for begin in range(0, count, _SLOTS):
             part = scenes[begin : begin + _SLOTS]
             games, slots, step = tasks.games(len(part)), np.arange(len(part)), 0

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from toolscape.agents.gnn_geometric import cumsum, degree, scatter
+from toolscape.agents.geometric import cumsum, degree, scatter
 
 _CHECK_EVERY = 4
 _SETTLED = 1e-6

@@ -9,11 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import smooth_l1_loss
 
-from toolscape.agents.gnn_geometric import HeteroData, degree, to_batch
+from toolscape.agents.geometric import HeteroData, degree
+from toolscape.agents.gnn_batches import to_batch
 from toolscape.agents.gnn_network import MASKED, Scores, ToolNetwork
-from toolscape.agents.gnn_policy import Policy, best_device, seeded
+from toolscape.agents.gnn_policy import Policy
 from toolscape.agents.gnn_scene import GOAL, NEVER, RIM, Scene, as_it_is
 from toolscape.agents.gnn_tasks import Task
+from toolscape.agents.torch_setup import best_device, seeded
 from toolscape.empowerment.progress import progress
 
 _BATCH = 32

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from toolscape.agents import gnn_scene as scene
+from toolscape.agents.geometric import HeteroData, SAGEConv, cumsum, degree, scatter
 from toolscape.agents.gnn_backup import Choices, settle
-from toolscape.agents.gnn_geometric import HeteroData, SAGEConv, cumsum, degree, scatter
 from toolscape.agents.gnn_scene import CURRENT, FEATURES, GOAL, LATENCY_UNIT, LOST, NEVER, RIM, Link
 
 WIDTH = 32

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +13,10 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from toolscape.agents.gnn_geometric import to_batch, to_data
+from toolscape.agents.gnn_batches import to_batch, to_data
 from toolscape.agents.gnn_network import ToolNetwork
 from toolscape.agents.gnn_scene import Scene
+from toolscape.agents.torch_setup import best_device, one_thread, seeded
 from toolscape.empowerment.arrays import Floats
 from toolscape.empowerment.errors import ToolscapeError
 
@@ -35,36 +35,6 @@ class Verdict(NamedTuple):
     def scores(self) -> Floats:
         weights = np.exp(self.logits - self.logits.max())
         return weights / weights.sum()
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """For a while, seed the global generators of torch and NumPy, which layers and PPO use."""
-    gpus, state = [device] if device and device.type == "cuda" else [], np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(gpus), one_thread():
-        torch.default_generator.manual_seed(seed)
-        if gpus:
-            torch.cuda.manual_seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            np.random.set_state(state)  # noqa: NPY002
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Tensors this small gain nothing from more, and lose much on a busy machine."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 class Policy:

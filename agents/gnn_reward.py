@@ -19,13 +19,15 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from toolscape.agents.gnn_geometric import KINDS, LINKS, HeteroData, cumsum
+from toolscape.agents.geometric import HeteroData, cumsum
+from toolscape.agents.gnn_batches import KINDS, LINKS
 from toolscape.agents.gnn_network import MASKED, ToolNetwork
 from toolscape.agents.gnn_planner import play
-from toolscape.agents.gnn_policy import Policy, best_device, seeded
+from toolscape.agents.gnn_policy import Policy
 from toolscape.agents.gnn_scene import FEATURES, Link, Scene
 from toolscape.agents.gnn_tasks import Task
 from toolscape.agents.task import EPISODE_STEPS
+from toolscape.agents.torch_setup import best_device, seeded
 from toolscape.empowerment.progress import progress
 
 Observation = dict[str, NDArray[np.float32]]

@@ -41,7 +41,8 @@ class Variant:
 
     def train(self, tasks: list[Task], seed: int) -> Policy:
         from toolscape.agents.gnn_imitation import imitate, make_lessons
-        from toolscape.agents.gnn_policy import Policy, seeded
+        from toolscape.agents.gnn_policy import Policy
+        from toolscape.agents.torch_setup import seeded
 
         if self.teacher == "planner":
             return imitate(make_lessons(tasks, self.shown), EPOCHS, seed, self.make)

@@ -30,9 +30,9 @@ _UNSURE_TASKS = 0.1
 
 @dataclass(frozen=True)
 class Suite:
-    """Generated worlds: for each family, those with `seeds`."""
+    """How tasks are drawn, and from which generated worlds: for each family, those with `seeds`."""
 
-    seeds: range
+    seeds: range = range(0)
     large: bool = False
     states_per_goal: int = 6
     view: tuple[int, int] | None = None

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from toolscape.agents.arena import Arena
@@ -14,6 +13,7 @@ from toolscape.agents.locating import Env, Index, Namer, follow
 from toolscape.agents.task import EPISODE_STEPS, Task
 from toolscape.empowerment.arrays import Bools, Ints
 from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
+from toolscape.graph_builder.builders import from_id
 from toolscape.graph_builder.built_in import BUILT_IN
 from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.sources import BUILT_IN_PREFIX, GYM
@@ -24,12 +24,10 @@ from toolscape.graph_builder.wrappers import is_minigrid
 def make_env(origin: str, options: Mapping[str, Any], seed: int | None) -> Env:
     """Return the environment that a stored world was built from."""
     path = str(BUILT_IN.get(origin.removeprefix(BUILT_IN_PREFIX), origin))
-    options = {key: value for key, value in options.items() if key != "samples"}
     if origin.startswith(GYM):
-        name = origin.removeprefix(GYM)
-        name = "minigrid:" * name.startswith(("MiniGrid-", "BabyAI-")) + name
-        options["max_episode_steps"] = EPISODE_STEPS
-        return gymnasium.make(name, **options)
+        limited = {**options, "max_episode_steps": EPISODE_STEPS}
+        return from_id(origin.removeprefix(GYM), limited, seed)
+    options = {key: value for key, value in options.items() if key != "samples"}
     if path.lower().endswith(".toml"):
         from toolscape.graph_builder.grid_env import GridEnv
 

@@ -17,7 +17,7 @@ class Outcome:
     steps: int
     episodes: int
     converged_steps: int | None
-    success_rate: float
+    success_rate: float | None
     curve: dict[str, list[float]]
     details: dict[str, Any]
     checkpoint: bytes

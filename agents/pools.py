@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 from unittest.mock import patch
 
-from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.errors import ToolscapeError, check_count
+from toolscape.empowerment.threads import THREADS
 from toolscape.graph_builder.extras import require
 
 Key = TypeVar("Key")
@@ -26,15 +27,34 @@ _held: list[Any] = []
 """In a worker: the task, which is sent once."""
 
 
+def count_workers(given: int | None) -> int:
+    """Return the number of processes to use: by default one for each core."""
+    check_count("workers", workers := THREADS if given is None else given)
+    return workers
+
+
+def run_anywhere(
+    task: Task,
+    plans: Iterable[tuple[Key, Plan]],
+    work: Callable[[Task, Plan], Outcome],
+    workers: int,
+    ray: str | None,
+    device: str | None = None,
+) -> Iterator[tuple[Key, Outcome | BaseException]]:
+    if ray:
+        return _run_on_ray(task, plans, ray, work)
+    return run_locally(task, plans, workers, work, device)
+
+
 def run_locally(
     task: Task,
     plans: Iterable[tuple[Key, Plan]],
     workers: int,
     work: Callable[[Task, Plan], Outcome],
+    device: str | None = None,
 ) -> Iterator[tuple[Key, Outcome | BaseException]]:
     """Yield each plan's key and `work` as it comes. Workers are forked only between yields."""
-    # A fork shares the graph's memory, and does not run the user's script again.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = _context(device)
     # One pool for each worker, since a worker that is killed takes its whole pool with it.
     idle: list[ProcessPoolExecutor] = []
     busy: dict[Future[Outcome], tuple[Key, ProcessPoolExecutor]] = {}
@@ -59,7 +79,19 @@ def run_locally(
             pool.shutdown(wait=not busy, cancel_futures=True)
 
 
-def run_on_ray(
+def _context(device: str | None) -> Any:
+    """A fork shares the graph's memory, but cannot use a GPU that torch has already looked for.
+
+    loky starts afresh and, like a fork, does not run the user's script again.
+    """
+    if device not in (None, "cpu"):
+        from loky.backend import get_context
+
+        return get_context("loky")
+    return multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+
+def _run_on_ray(
     task: Task,
     plans: Iterable[tuple[Key, Plan]],
     address: str,

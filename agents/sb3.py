@@ -17,7 +17,7 @@ from toolscape.agents.session import Session
 from toolscape.empowerment.errors import ToolscapeError
 
 
-class GraphVecEnv(VecEnv):  # type: ignore[misc]
+class GraphVecEnv(VecEnv):
     """Episodes on a graph's arrays. An observation is the code of each entity's value.
 
     Rewards are those that the session's own learner gets. At the end of an episode its `info`

@@ -6,7 +6,6 @@ semantic attention. It never sees rewards, which would give the outcome away.
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +13,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
+from toolscape.agents.geometric import (
+    AttentionalAggregation,
+    HeteroData,
+    SAGEConv,
+    global_mean_pool,
+)
 from toolscape.agents.setle_timeline import NONE, WINDOW, Stretches, Timeline
 from toolscape.empowerment.arrays import Ints
 from toolscape.kg.episodes import WIDTH, Vectors
-
-with warnings.catch_warnings(action="ignore"):  # It uses parts of torch that are deprecated.
-    from torch_geometric.data import HeteroData
-    from torch_geometric.nn import SAGEConv, global_mean_pool
-    from torch_geometric.nn.aggr import AttentionalAggregation
 
 HIDDEN = 64
 KINDS = ("object", "interaction", "affordance", "step")

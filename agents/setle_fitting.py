@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from toolscape.agents.setle_encoder import (
     triplet_loss,
 )
 from toolscape.agents.setle_timeline import Stretches, Timeline
+from toolscape.agents.torch_setup import seeded
 from toolscape.empowerment.arrays import Ints
 from toolscape.empowerment.progress import progress
 from toolscape.kg.episodes import WIDTH, Episode, Vectors
@@ -50,22 +50,9 @@ class Corpus:
         self.training, self.held_out = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
 
 
-@contextmanager
-def repeatable(seed: int) -> Iterator[None]:
-    """Run torch seeded and on one thread, which is fastest for networks so small."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 def untrained(corpus: Corpus, seed: int) -> SetEncoder:
     """Return an encoder with random weights, which standardises its inputs as for training."""
-    with repeatable(seed):
+    with seeded(seed):
         encoder = SetEncoder()
     some = corpus.training[:: math.ceil(len(corpus.training) / 1000)]
     encoder.standardise(_graphs(corpus.timeline, [corpus.parts[i] for i in some]))
@@ -94,7 +81,7 @@ def descend(
     rng, labels = np.random.default_rng([fitting.seed, 1]), corpus.labels[corpus.training]
     chances, size = 1 / np.bincount(labels)[labels], min(_BATCH, len(labels))
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
-    with repeatable(fitting.seed), progress("Encoder", fitting.updates, "updates") as bar:
+    with seeded(fitting.seed), progress("Encoder", fitting.updates, "updates") as bar:
         for update in range(fitting.updates):
             rate = _LEARNING_RATE * min((update + 1) / 10, 1, 2 - 2 * update / fitting.updates)
             optimiser.param_groups[0]["lr"] = rate
@@ -111,7 +98,7 @@ def embed(
     """Return an embedding for each list of rows."""
     rng, found = np.random.default_rng(0), [np.empty((0, WIDTH), np.float32)]
     batch = np.cumsum([len(part) for part in parts]) // _ROWS_AT_ONCE
-    with repeatable(0), torch.inference_mode():
+    with seeded(0), torch.inference_mode():
         for begin, count in zip(
             *np.unique(batch, return_index=True, return_counts=True)[1:], strict=True
         ):
@@ -130,7 +117,7 @@ def to_bytes(network: nn.Module) -> bytes:
 
 
 def load_encoder(weights: bytes) -> SetEncoder:
-    with repeatable(0):
+    with seeded(0):
         encoder = SetEncoder()
     encoder.load_state_dict(load(weights))
     return encoder

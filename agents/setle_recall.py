@@ -37,7 +37,7 @@ class Matches(NamedTuple):
     episodes: Ints
     """Places in `Recaller.episodes`, or `NONE`."""
     cosines: Vectors
-    penalties: Floats
+    penalties: Floats | Vectors
     weights: Floats
     taken: Ints
     """Steps of those episodes or, with a third axis, the nodes injected from them."""

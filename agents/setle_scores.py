@@ -13,8 +13,9 @@ from torch.nn.functional import normalize
 
 from toolscape.agents.dqn_settings import Fitting
 from toolscape.agents.setle_encoder import Standardise, mean_pool, to_graphs, triplet_loss
-from toolscape.agents.setle_fitting import Corpus, descend, embed, repeatable, untrained
+from toolscape.agents.setle_fitting import Corpus, descend, embed, untrained
 from toolscape.agents.setle_timeline import Stretches
+from toolscape.agents.torch_setup import seeded
 from toolscape.empowerment.arrays import Floats, Ints
 from toolscape.kg.episodes import WIDTH, Vectors
 
@@ -98,7 +99,7 @@ def _standardise(corpus: Corpus, values: Vectors) -> Standardise:
 def _trained(corpus: Corpus, fitting: Fitting, values: Vectors) -> Vectors:
     """Return the values through a network that had the encoder's labels, batches and updates."""
     inputs = _standardise(corpus, values)(torch.from_numpy(values))
-    with repeatable(fitting.seed):
+    with seeded(fitting.seed):
         layers = nn.Linear(values.shape[1], 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU()
         network = nn.Sequential(*layers, nn.Linear(128, WIDTH))
     descend(

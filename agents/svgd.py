@@ -6,13 +6,17 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from toolscape.empowerment.arrays import Floats
-from toolscape.empowerment.errors import EstimateWarning, LimitError, ToolscapeError, unknown_name
+from toolscape.empowerment.errors import (
+    EstimateWarning,
+    LimitError,
+    check_count,
+    unknown_name,
+)
 from toolscape.graph_builder.extras import require
 
 if TYPE_CHECKING:
@@ -41,10 +45,7 @@ class Estimator:
         limits = {"particles": MAX_PARTICLES, "horizon": MAX_HORIZON, "seed": 2**63 - 1}
         for name, least in (("particles", 2), ("steps", 0), ("horizon", 1), ("seed", 0)):
             value = getattr(self, name)
-            if not isinstance(value, Integral) or value < least:
-                raise ToolscapeError(
-                    f"{name} must be a whole number, at least {least}, not {value!r}."
-                )
+            check_count(name, value, least)
             if int(value) > limits.get(name, math.inf):
                 raise LimitError(f"{name} is {value:,}; the limit for SVGD is {limits[name]:,}.")
             object.__setattr__(self, name, int(value))

@@ -10,15 +10,8 @@ import torch
 from torch import Tensor
 
 from toolscape.agents.svgd import Dynamics
+from toolscape.agents.torch_setup import read_device
 from toolscape.empowerment.errors import ToolscapeError
-
-
-def read_device(device: Any) -> torch.device:
-    try:
-        return torch.empty(0, device=device).device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise ToolscapeError(f"Cannot use the device {device!r}: {reason}") from None
 
 
 class Problem:

@@ -173,5 +173,6 @@ def _identity(model: str) -> str:
     """A folder's name says nothing of its weights, so it is known by their digest."""
     if not Path(model).is_dir():
         return model
-    digests = [file_digest(path) for path in sorted(Path(model).glob("*.safetensors"))]
+    files = sorted(Path(model).glob("*.safetensors"))
+    digests = [file_digest(path, limited=False) for path in files]
     return hashlib.sha256(repr(digests).encode()).hexdigest()[:12]

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from toolscape.agents.perception_physics import VERB_OF, VERBS
+from toolscape.agents.torch_setup import seeded
 from toolscape.empowerment.arrays import Ints
 from toolscape.empowerment.progress import progress
 from toolscape.graph_builder.films import Frame
@@ -38,8 +39,7 @@ class Clips(NamedTuple):
 class ClipEncoder(nn.Module):
     def __init__(self, seed: int = 0) -> None:
         super().__init__()
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed):
             self.look = nn.Sequential(
                 nn.Conv2d(1, 8, 5, 2, 2), nn.ReLU(), nn.Conv2d(8, _CHANNELS, 3, 2, 1), nn.ReLU()
             )

@@ -10,6 +10,7 @@ import transformers
 from PIL import Image
 from scipy.ndimage import binary_dilation, distance_transform_edt
 
+from toolscape.agents.torch_setup import best_device
 from toolscape.empowerment.arrays import Bools
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.films import Frame
@@ -93,4 +94,4 @@ def _load(name: str, model_class: str, processor_class: str) -> tuple[Any, Any]:
             f"Cannot load the model {name}: {str(error).splitlines()[0]} Give the name of a model "
             "on Hugging Face, or a folder, with weights as safetensors."
         ) from error
-    return model.to("cuda" if torch.cuda.is_available() else "cpu"), processor
+    return model.to(best_device()), processor

@@ -33,9 +33,9 @@ from .querying import query as query
 from .recording import record as record
 from .reporting import demo as demo
 from .reporting import report as report
-from .showing import show as show
 from .reproducing import reproduce as reproduce
 from .rows import Rows as Rows
+from .showing import show as show
 from .sweeping import sweep as sweep
 from .training import evaluate as evaluate
 from .training import load_agent as load_agent

@@ -55,7 +55,9 @@ class Job:
     """`quick` or `full`."""
     store: Location
     checkpoints: Path
-    workers: int | None
+    workers: int
+    device: str = "cpu"
+    """For the experiments on memory and on continuous actions."""
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from toolscape.rows import Rows
 from toolscape.states import find_state
 
 if TYPE_CHECKING:
-    from toolscape.agents.gnn_geometric import HeteroData
+    from toolscape.agents.geometric import HeteroData
     from toolscape.agents.gnn_policy import Policy
     from toolscape.graph_builder.sources import World
 
@@ -66,7 +66,7 @@ def neighbourhood(
     with open_world(world, **settings) as opened:
         chooser = Chooser(opened, goal)
         scene = chooser.scene(find_state(opened, state))
-    from toolscape.agents.gnn_geometric import to_data
+    from toolscape.agents.gnn_batches import to_data
 
     data = to_data(scene)
     data.tools = chooser.tools

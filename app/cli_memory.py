@@ -7,7 +7,6 @@ import click
 import toolscape
 from toolscape import cli_options as shared
 from toolscape.cli_options import only_given, prints_rows
-from toolscape.cli_training import _world as world_with_own_seed
 from toolscape.rows import Rows
 
 any_world = click.argument("world", required=False)
@@ -41,7 +40,7 @@ def memory() -> None:
 @click.option("--segmenter", metavar="NAME|FOLDER", help="For pixels: a Segment Anything model.")
 @click.option("--image-encoder", metavar="NAME|FOLDER", help="For pixels: what embeds objects.")
 @click.option("--seed", type=int, help="The player's seed.")
-@world_with_own_seed
+@shared.world_with_own_seed
 @prints_rows
 @only_given
 def record(**arguments: Any) -> Rows:

@@ -145,3 +145,12 @@ def prints_rows(command: Callable[..., Rows]) -> Command:
 
 def print_rows(rows: Rows, form: str) -> None:
     click.echo(getattr(rows, f"to_{form}")())
+
+
+def world_with_own_seed(command: Command) -> Command:
+    """Add the world's options, with its seed as --world-seed."""
+    command = world(command)
+    for option in command.__click_params__:  # type: ignore[attr-defined]
+        if option.help == "The world's seed.":
+            option.name, option.opts = "world_seed", ["--world-seed"]
+    return click.argument("world")(command)

@@ -17,15 +17,6 @@ _REWARDS = (
 _MEMORIES = "episodic, baseline, selection, optimisation, adapter, soft-update or imitation"
 
 
-def _world(command: Command) -> Command:
-    """Add the world's options, with its seed as --world-seed."""
-    command = shared.world(command)
-    for option in command.__click_params__:  # type: ignore[attr-defined]
-        if option.help == "The world's seed.":
-            option.name, option.opts = "world_seed", ["--world-seed"]
-    return click.argument("world")(command)
-
-
 def _training(command: Command) -> Command:
     """Add the options that `train` and `sweep` share."""
     for option in (
@@ -107,7 +98,7 @@ def _read_betas(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
 @click.option("--live", is_flag=True, help="Play the real engine instead of the graph.")
 @click.option("--resume", is_flag=True, help="Go on from the last checkpoint, up to --steps.")
 @click.option("--tensorboard", metavar="FOLDER", help="Write TensorBoard logs there.")
-@_world
+@shared.world_with_own_seed
 @prints_rows
 @shared.only_given
 def train(**arguments: Any) -> Rows:
@@ -145,7 +136,7 @@ def train(**arguments: Any) -> Rows:
 )
 @click.option("--workers", type=int, help="Local processes. By default one for each core.")
 @click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster: auto, local or ray://HOST.")
-@_world
+@shared.world_with_own_seed
 @prints_rows
 @shared.only_given
 def sweep(**arguments: Any) -> Rows:
@@ -162,7 +153,7 @@ def sweep(**arguments: Any) -> Rows:
 @click.option("--episodes", type=int, help="By default 100, or 300 for a DQN agent.")
 @click.option("--live", is_flag=True, help="Play the real engine instead of the graph.")
 @click.option("--seed", default=0, help="The seed of the episodes.")
-@_world
+@shared.world_with_own_seed
 @prints_rows
 @shared.only_given
 def evaluate(**arguments: Any) -> Rows:
@@ -175,6 +166,7 @@ def evaluate(**arguments: Any) -> Rows:
 @click.option("--size", type=click.Choice(["quick", "full"]), default="quick", show_default=True)
 @click.option("--out", default="toolscape-thesis", metavar="FOLDER", show_default=True)
 @click.option("--workers", type=int, help="Local processes. By default one for each core.")
+@click.option("--device", default="cpu", help="For setle and baerle: cpu, or such as cuda.")
 @shared.store
 @prints_rows
 def reproduce(**arguments: Any) -> Rows:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from toolscape.blocks import Block, Chapter, Experiment, Job, Table
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.empowerment.threads import THREADS
 from toolscape.files import make_folder
 from toolscape.opening import open_world
 from toolscape.rows import Rows
@@ -78,8 +77,9 @@ def _train(job: Job, arms: Sequence[Arm], is_tuning: bool) -> dict[Arm, Group]:
     for (world, algorithm, reward, beta), seed in product(arms, seeds):
         bonus = Reward.read(reward, beta, None, setups[world].sensor, BONUS)
         learner, steps = read_learner(algorithm, None), size.budgets[algorithm]
-        jobs.append((setups[world], Plan(bonus, algorithm, learner, seed, steps, True)))
-    runs: list[Row] = finish(jobs, make_folder(job.checkpoints), job.workers or THREADS)
+        plan = Plan(bonus, algorithm, learner, seed, steps, True, job.device)
+        jobs.append((setups[world], plan))
+    runs: list[Row] = finish(jobs, make_folder(job.checkpoints), job.workers)
     if failed := [run["name"] for run in runs if not run["curve"]]:
         raise ToolscapeError(f"{len(failed)} runs failed, such as {failed[0]}. Run this again.")
     return {

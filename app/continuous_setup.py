@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from toolscape.agents.baerle_settings import Objects, Plan, Reward, read_learner, read_objects
 from toolscape.agents.outcome import Outcome
-from toolscape.agents.pools import run_locally, run_on_ray
+from toolscape.agents.pools import run_anywhere
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.empowerment.progress import progress
 from toolscape.graph_builder.continuous_env import ContinuousEnv, Env, check_spaces
 from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.sources import to_json
 from toolscape.kg.backend import Row
-from toolscape.kg.schema import FROM_PYTHON, NODES
-from toolscape.kg.store import Location, Store
+from toolscape.kg.schema import FROM_PYTHON
+from toolscape.kg.store import Location
 from toolscape.opening import OpenWorld, log
-from toolscape.runs import FAILED, FINISHED
-from toolscape.training_setup import write_checkpoint
+from toolscape.run_keeping import complete, digest, new_run, save_run
+from toolscape.runs import FINISHED
 
 FAMILY = "continuous"
 
@@ -51,7 +49,7 @@ class Setup:
 
     def name_world(self, opened: OpenWorld) -> None:
         self.world = opened.named
-        self.stored = {run["name"]: run for run in opened.store.runs(self.world.name)}
+        self.stored = opened.store.runs(self.world.name)
 
     def row(self, plan: Plan) -> Row:
         """Return the Run node for a plan, before it has a result.
@@ -66,39 +64,27 @@ class Setup:
             "algorithm": plan.algorithm,
             "learner": plan.learner.model_dump(),
         }
-        digest = hashlib.sha256(to_json([world.name, settings]).encode()).hexdigest()[:8]
         words = [bonus.reward, plan.algorithm, *[f"h{bonus.horizon}"] * ((bonus.horizon or 1) > 1)]
         words += [] if bonus.beta is None else [f"b{bonus.beta:g}"]
-        words += [f"seed{plan.seed}", digest, f"{'upto' * plan.until_converged}{plan.steps}"]
-        return dict.fromkeys(NODES["Run"]) | {
-            "world": world.name,
-            "name": "-".join(words),
-            "algorithm": plan.algorithm,
-            "reward": bonus.reward,
-            "object": "+".join(self.objects) if bonus.sensor and self.objects else None,
-            "goal": self._task,
-            "seed": int(plan.seed),
-            "horizon": bonus.horizon,
-            "beta": bonus.beta,
-            "settings": to_json(settings | {"budget": plan.steps}),
-        }
+        words += [f"seed{plan.seed}", digest([world.name, settings])]
+        words += [f"{'upto' * plan.until_converged}{plan.steps}"]
+        return new_run(
+            world=world.name,
+            name="-".join(words),
+            algorithm=plan.algorithm,
+            reward=bonus.reward,
+            object="+".join(self.objects) if bonus.sensor and self.objects else None,
+            goal=self._task,
+            seed=int(plan.seed),
+            horizon=bonus.horizon,
+            beta=bonus.beta,
+            settings=to_json(settings | {"budget": plan.steps}),
+        )
 
     def save(
         self, row: Row, result: Outcome | BaseException, folder: Path, status: str = FINISHED
     ) -> Row:
-        """Write the checkpoint, and then store the run."""
-        if isinstance(result, BaseException):
-            error = {"error": f"{type(result).__name__}: {result}"}
-            row = row | {"status": FAILED, "details": to_json(error)}
-        else:
-            path = write_checkpoint(folder, row["name"], result.checkpoint)
-            kept = ("steps", "episodes", "converged_steps", "success_rate")
-            row = row | {name: getattr(result, name) for name in kept}
-            details = to_json(result.details | {"checkpoint": str(path)})
-            row |= {"status": status, "curve": to_json(result.curve), "details": details}
-        with Store(self._location) as store:
-            store.save_runs(self.world.name, [row])
-        return row
+        return save_run(self._location, row, result, folder, status)
 
 
 def stored_plan(run: Row) -> Plan:
@@ -113,24 +99,20 @@ def finish(
 ) -> list[Row]:
     """Return each job's run, after training those that are not stored yet."""
     rows = [setup.row(plan) for setup, plan in jobs]
-    runs = [setup.stored.get(row["name"], row) for (setup, _), row in zip(jobs, rows, strict=True)]
-    missing = [number for number, run in enumerate(runs) if run["status"] != FINISHED]
-    if len(missing) < len(runs):
-        log.info("%d of %d runs are already stored.", len(runs) - len(missing), len(runs))
-    if not missing:
-        return runs
-    import toolscape.agents.baerle_session  # noqa: F401 - loaded once here, not in each worker
+    numbers = {row["name"]: number for number, row in enumerate(rows)}
+    stored = [run for setup in {setup for setup, _ in jobs} for run in setup.stored]
 
-    makers = [setup.make for setup, _ in jobs]
-    plans = ((number, (number, jobs[number][1])) for number in missing)
-    with progress("Training", len(missing), "runs") as bar:
-        pool: Any = run_on_ray if ray else run_locally
-        for number, result in pool(makers, plans, ray or workers, _work):
-            if isinstance(result, BaseException):
-                log.warning("Run %s failed: %s", rows[number]["name"], result)
-            runs[number] = jobs[number][0].save(rows[number], result, folder)
-            bar.update()
-    return runs
+    def train(missing: list[str]) -> Iterator[tuple[str, Any]]:
+        import toolscape.agents.baerle_session  # noqa: F401 - loaded once here, not in each worker
+
+        plans = ((name, (numbers[name], jobs[numbers[name]][1])) for name in missing)
+        makers = [setup.make for setup, _ in jobs]
+        return run_anywhere(makers, plans, _work, workers, ray, jobs[0][1].device)
+
+    def save(name: str, result: Any) -> Row:
+        return jobs[numbers[name]][0].save(rows[numbers[name]], result, folder)
+
+    return complete(numbers, stored, train, save)
 
 
 def _work(makers: Sequence[Callable[[], Env]], job: tuple[int, Plan]) -> Outcome:

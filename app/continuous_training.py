@@ -7,16 +7,17 @@ from contextlib import closing
 from itertools import product
 from typing import TYPE_CHECKING, Any, Unpack
 
+from toolscape.agents.pools import count_workers
 from toolscape.agents.session import EVALUATION_EPISODES
-from toolscape.empowerment.errors import ToolscapeError
-from toolscape.empowerment.threads import THREADS
+from toolscape.empowerment.errors import ToolscapeError, check_count
 from toolscape.files import FilePath, make_folder
 from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.sources import has_continuous_actions
 from toolscape.opening import is_sampled, log, open_world
 from toolscape.rows import Rows
+from toolscape.run_keeping import read_sweep
 from toolscape.runs import INTERRUPTED, find_run, run_rows
-from toolscape.training_setup import CHECKPOINTS, TrainingWorld, check_count, world_options
+from toolscape.training_setup import CHECKPOINTS, TrainingWorld, world_options
 from toolscape.watching import read_checkpoint, resume_session, watching
 
 if TYPE_CHECKING:
@@ -123,14 +124,9 @@ def sweep(
     from toolscape.agents.baerle_settings import Plan, Reward, read_learner
     from toolscape.continuous_setup import Setup, finish
 
-    seeds = range(seeds) if isinstance(seeds, int) else seeds
-    rewards = [rewards] if isinstance(rewards, str) else rewards
-    if not len(seeds) or not rewards:
-        raise ToolscapeError("A sweep needs at least one reward and one seed.")
-    for seed in seeds:
-        check_count("A seed", seed, 0)
+    rewards, seeds = read_sweep(rewards, "reward", seeds)
     check_count("steps", steps)
-    check_count("workers", workers := THREADS if workers is None else workers)
+    workers = count_workers(workers)
     aheads = [set(h) if isinstance(h, tuple | list) else {h} for h in horizons or [1]]
     if any(len(ahead) != 1 for ahead in aheads):
         raise ToolscapeError("No tool is held with continuous actions, so give single horizons.")

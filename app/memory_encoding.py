@@ -9,14 +9,13 @@ from dataclasses import asdict
 from typing import Any
 
 from toolscape.agents.dqn_settings import Fitting
-from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.errors import ToolscapeError, check_count
 from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.sources import to_json
 from toolscape.kg.memory import Encoder, Memory, StoredEpisode
 from toolscape.kg.store import Store
 from toolscape.opening import log
 from toolscape.rows import Rows
-from toolscape.training_setup import check_count
 
 SCORES = ("error", "task_error", "outcome_error", "silhouette", "davies_bouldin", "dunn")
 _MOST_TO_TRAIN_ON = 10_000

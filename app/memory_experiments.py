@@ -12,7 +12,6 @@ from toolscape.agents.playing import open_tasks, play
 from toolscape.agents.pools import run_locally
 from toolscape.blocks import Block, Chapter, Experiment, Job, Table
 from toolscape.empowerment.progress import progress
-from toolscape.empowerment.threads import THREADS
 from toolscape.graph_builder.extras import require
 from toolscape.kg.memory import Memory
 from toolscape.memory_encoding import SCORES
@@ -43,11 +42,11 @@ SIZES = {
 _RECORDED = {"minigrid": 600, "physics": 2000}
 """The episodes that agents start from."""
 _FOR_ENCODER = 3000
-_RIVALS, _FEWER = ("baseline", "episodic", "imitation"), {"minigrid": (60, 0), "physics": (0,)}
+_RIVALS, _FEWER = ("baseline", "episodic", "imitation"), {"minigrid": (0, 60), "physics": (0,)}
 """At full size, these configurations are also compared from fewer episodes."""
 
 
-def encoder_study(suite: str, job: Job, device: str = "cpu") -> Chapter:
+def encoder_study(suite: str, job: Job) -> Chapter:
     require("torch_geometric", "agents", "This experiment")
     from toolscape.agents.setle_fitting import ABLATIONS
     from toolscape.agents.setle_studies import try_variant, variants
@@ -56,7 +55,7 @@ def encoder_study(suite: str, job: Job, device: str = "cpu") -> Chapter:
     episodes = list(play(open_tasks(f"{suite}/mixed"), round(size.share * _FOR_ENCODER)))
     bases = [Fitting(updates=round(0.3 * size.updates), seed=seed) for seed in size.few_seeds]
     fittings = [variant for base in bases for variant in variants(base, size.margins)]
-    results = _run_all(job, (episodes, device), fittings, try_variant)
+    results = _run_all(job, (episodes, job.device), fittings, try_variant)
     scores = _means([scored for scored, _ in results])
 
     def table(title: str, caption: str, methods: Sequence[str]) -> Table:
@@ -99,7 +98,7 @@ def recall_study(job: Job) -> Chapter:
     start = dqn_session.Start(tasks, {str(n): e for n, e in enumerate(play(tasks, count))})
     held_out = [episode for episode in play(tasks, count, held_out=True) if episode.success]
     settings = DISCRETE.changed({"warm_up": size.updates // 2})
-    jobs = [dqn_session.Job("episodic", settings, 0, seed) for seed in size.few_seeds]
+    jobs = [dqn_session.Job("episodic", settings, 0, seed, job.device) for seed in size.few_seeds]
     found = _means(_run_all(job, (start, held_out), jobs, try_recall))
     ours, theirs = (
         found[f"windows, trained on {on}"][1] for on in ("what followed", "task and outcome")
@@ -119,7 +118,7 @@ def recall_study(job: Job) -> Chapter:
     )
 
 
-def agent_study(suite: str, job: Job, device: str = "cpu") -> Chapter:
+def agent_study(suite: str, job: Job) -> Chapter:
     """Each start has a world of its own in the store, so the user's memories are not touched."""
     size, world = SIZES[job.size], f"{suite}/mixed"
     most = round(size.share * _RECORDED[suite])
@@ -139,7 +138,7 @@ def agent_study(suite: str, job: Job, device: str = "cpu") -> Chapter:
             seeds=size.seeds,
             steps=steps,
             workers=job.workers,
-            device=device,
+            device=job.device,
             checkpoints=job.checkpoints,
             **which,
         )
@@ -164,7 +163,7 @@ def _run_all(
     def results() -> Iterator[tuple[int, Any]]:
         with progress("Training", len(plans), "runs") as bar:
             for number, result in run_locally(
-                given, enumerate(plans), job.workers or THREADS, work
+                given, enumerate(plans), job.workers, work, job.device
             ):
                 if isinstance(result, BaseException):
                     raise result

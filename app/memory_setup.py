@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import shlex
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from toolscape.agents.dqn_outcome import Outcome
+from toolscape.agents.dqn_outcome import DqnOutcome
 from toolscape.agents.dqn_session import Job, Start, Values
 from toolscape.agents.dqn_settings import CONFIGURATIONS, DISCRETE, HYBRID, Settings
 from toolscape.agents.perception import ENTITIES
@@ -20,10 +19,10 @@ from toolscape.files import write_file
 from toolscape.graph_builder.sources import to_json
 from toolscape.kg.backend import Row
 from toolscape.kg.memory import Memory
-from toolscape.kg.schema import NODES
 from toolscape.kg.store import Location, Store
 from toolscape.opening import OpenWorld, log
-from toolscape.runs import FAILED, FINISHED, version_of
+from toolscape.run_keeping import digest, new_run, store_run
+from toolscape.runs import FINISHED, version_of
 
 _MOST_STEPS = 50_000
 """Of the stored episodes that a run starts from."""
@@ -38,7 +37,8 @@ class Setup:
         self._goal = [goal] if isinstance(goal, str) else list(goal or ())
         self.tasks = tasks_of(opened.source, opened.name, lambda: opened.graph, self._goal)
         self.world, self._location = opened.named, location
-        self.start, self._numbers, self._encoder = Start(self.tasks), list[int](), None
+        self.start, self._numbers = Start(self.tasks), list[int]()
+        self._encoder: str | None = None
         self._inherits, self._calls = False, 0
 
     def settings(self, changes: Mapping[str, Any] | None) -> Settings:
@@ -63,8 +63,9 @@ class Setup:
             encoder = None
         values = _stored_values(memory) if inherits else {}
         episodes = {each.name: each.episode for each in stored}
-        self.start = Start(self.tasks, episodes, encoder and encoder.weights, values)
-        self._numbers, self._encoder = [each.number for each in stored], encoder and encoder.name
+        self.start = Start(self.tasks, episodes, encoder.weights if encoder else None, values)
+        self._numbers = [each.number for each in stored]
+        self._encoder = encoder.name if encoder else None
         self._inherits, self._calls = inherits, memory.calls
         if not stored:
             asked = shlex.join([name, *(word for goal in self._goal for word in ("--goal", goal))])
@@ -88,51 +89,45 @@ class Setup:
             "goal": self._goal,
             "hyper": job.settings.model_dump(),
             "stored": len(self._numbers),
-            "start": _digest(self._numbers),
+            "start": digest(self._numbers),
             "memory": job.configuration,
         }
         of_concepts = CONFIGURATIONS[job.configuration].recalls == "concepts"
         more = [self._encoder, sorted(self.start.values.items())] * of_concepts
-        digest = _digest([self.world.name, settings, more])
-        return dict.fromkeys(NODES["Run"]) | {
-            "world": self.world.name,
-            "name": f"{job.configuration}-seed{job.seed}-{digest}-{job.steps}",
-            "algorithm": "dqn",
-            "reward": "none",
-            "goal": " and ".join(self._goal) or "the world's task",
-            "seed": job.seed,
-            "settings": to_json(settings | {"budget": job.steps}),
-        }
+        mark = digest([self.world.name, settings, more])
+        return new_run(
+            world=self.world.name,
+            name=f"{job.configuration}-seed{job.seed}-{mark}-{job.steps}",
+            algorithm="dqn",
+            reward="none",
+            goal=" and ".join(self._goal) or "the world's task",
+            seed=job.seed,
+            settings=to_json(settings | {"budget": job.steps}),
+        )
 
     def save(
-        self, job: Job, result: Outcome | BaseException, folder: Path, status: str = FINISHED
+        self, job: Job, result: DqnOutcome | BaseException, folder: Path, status: str = FINISHED
     ) -> Row:
         """Write the checkpoint, then what the run remembers, and last the run itself."""
         row = self.row(job)
         with Store(self._location) as store:
             if isinstance(result, BaseException):
-                error = {"error": f"{type(result).__name__}: {result}"}
-                row |= {"status": FAILED, "details": to_json(error)}
-            else:
-                path = write_file(folder / f"{row['name']}.safetensors", result.checkpoint)
-                details = result.details | {"checkpoint": str(path), "remembers": []}
-                memory = Memory(store)
-                if CONFIGURATIONS[job.configuration].recalls:
-                    details["remembers"] = self._numbers + self._keep(memory, row["name"], result)
-                details["database_calls"] = self._calls + memory.calls
-                row |= {
-                    "status": status,
-                    "steps": result.steps,
-                    "episodes": result.episodes,
-                    "converged_steps": result.converged_steps,
-                    "success_rate": result.success_rate,
-                    "curve": to_json(result.curve),
-                    "details": to_json(details),
-                }
-            store.save_runs(self.world.name, [row])
-        return row
+                return store_run(store, row, result, status)
+            path = write_file(folder / f"{row['name']}.safetensors", result.checkpoint)
+            memory, remembers = Memory(store), []
+            if CONFIGURATIONS[job.configuration].recalls:
+                remembers = self._numbers + self._keep(memory, row["name"], result)
+            return store_run(
+                store,
+                row,
+                result,
+                status,
+                checkpoint=str(path),
+                remembers=remembers,
+                database_calls=self._calls + memory.calls,
+            )
 
-    def _keep(self, memory: Memory, run: str, result: Outcome) -> list[int]:
+    def _keep(self, memory: Memory, run: str, result: DqnOutcome) -> list[int]:
         world = self.world.name
         added = memory.add(world, result.kept, run=run)
         names = {str(place): each.name for place, each in enumerate(added)}
@@ -158,7 +153,3 @@ def _stored_values(memory: Memory) -> Values:
         (shared.kinds[n], shared.names[n]): (shared.strength[n], shared.associability[n])
         for n in np.flatnonzero(np.isfinite(shared.strength + shared.associability))
     }
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(to_json(value).encode()).hexdigest()[:8]

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from toolscape.agents.dqn_settings import CONFIGURATIONS, Settings
-from toolscape.agents.pools import run_locally, run_on_ray
-from toolscape.empowerment.errors import LimitError, ToolscapeError, unknown_name
+from toolscape.agents.pools import count_workers, run_anywhere
+from toolscape.empowerment.errors import LimitError, ToolscapeError, check_count, unknown_name
 from toolscape.empowerment.progress import progress
-from toolscape.empowerment.threads import THREADS
 from toolscape.files import FilePath, make_folder
 from toolscape.graph_builder.extras import require
 from toolscape.kg.backend import Row
 from toolscape.kg.memory import Memory
 from toolscape.opening import log, open_world
 from toolscape.rows import Rows
-from toolscape.runs import FINISHED, INTERRUPTED, find_run, version_of
-from toolscape.training_setup import CHECKPOINTS, TrainingWorld, check_count, world_options
+from toolscape.run_keeping import complete, read_sweep
+from toolscape.runs import INTERRUPTED, find_run, version_of
+from toolscape.training_setup import CHECKPOINTS, TrainingWorld, world_options
 
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
@@ -49,7 +49,8 @@ def train(
     from the recorded episodes, and one that recalls also from what earlier runs left.
     """
     memory = memory or ("baseline" if algorithm else "episodic")
-    _check([memory], algorithm, steps, [seed])
+    check_count("seed", seed, 0)
+    _check([memory], algorithm, steps)
     from toolscape.agents.dqn_outcome import conclude
     from toolscape.agents.dqn_session import Job, Session
     from toolscape.memory_setup import Setup
@@ -90,12 +91,9 @@ def sweep(
 
     Every run starts from the recorded episodes alone, so that none gains from another.
     """
-    seeds = range(seeds) if isinstance(seeds, int) else seeds
-    names = [memory] if isinstance(memory, str) else memory
-    if not len(seeds) or not names:
-        raise ToolscapeError("A sweep needs at least one configuration and one seed.")
-    _check(names, algorithm, steps, seeds)
-    check_count("workers", workers := THREADS if workers is None else workers)
+    names, seeds = read_sweep(memory, "configuration", seeds)
+    processes = count_workers(workers)
+    _check(names, algorithm, steps)
     from toolscape.agents.dqn_outcome import run
     from toolscape.agents.dqn_session import Job
     from toolscape.memory_setup import Setup
@@ -104,28 +102,18 @@ def sweep(
         setup = Setup(opened, settings.get("store"), goal)
         hyper = setup.settings(learner)
         setup.remember(opened, inherits=False)
-        done = {r["name"]: r for r in opened.store.runs(opened.name) if r["status"] == FINISHED}
+        stored = opened.store.runs(opened.name)
     wanted = (
         Job(n, hyper, _budget(steps, hyper), int(s), device) for n, s in product(names, seeds)
     )
     jobs = {setup.row(job)["name"]: job for job in wanted}
-    missing = [(name, job) for name, job in jobs.items() if name not in done]
-    if len(missing) < len(jobs):
-        log.info("%d of %d runs are already stored.", len(jobs) - len(missing), len(jobs))
-    if missing:
-        folder, start = make_folder(checkpoints), setup.start
-        results = (
-            run_on_ray(start, missing, ray, run)
-            if ray
-            else run_locally(start, missing, workers, run)
-        )
-        with progress("Training", len(missing), "runs") as bar:
-            for name, result in results:
-                if isinstance(result, BaseException):
-                    log.warning("Run %s failed: %s", name, result)
-                done[name] = setup.save(jobs[name], result, folder)
-                bar.update()
-    return _rows(done[name] for name in jobs)
+    folder = make_folder(checkpoints)
+
+    def train(missing: list[str]) -> Iterator[tuple[str, Any]]:
+        plans = ((name, jobs[name]) for name in missing)
+        return run_anywhere(setup.start, plans, run, processes, ray, device)
+
+    return _rows(complete(jobs, stored, train, lambda n, got: setup.save(jobs[n], got, folder)))
 
 
 def evaluate(
@@ -176,16 +164,12 @@ def evaluate(
     )
 
 
-def _check(
-    names: Sequence[str], algorithm: str | None, steps: int | None, seeds: Sequence[int]
-) -> None:
+def _check(names: Sequence[str], algorithm: str | None, steps: int | None) -> None:
     for name in names:
         if name not in CONFIGURATIONS:
             raise unknown_name("memory configuration", name, CONFIGURATIONS)
     if algorithm not in (None, "dqn"):
         raise ToolscapeError(f"Mixed tasks and episodic memory need dqn, not {algorithm}.")
-    for seed in seeds:
-        check_count("A seed", seed, 0)
     if steps is not None:
         check_count("steps", steps)
         if steps > _MOST_STEPS:

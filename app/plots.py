@@ -49,7 +49,8 @@ def short(number: float) -> str:
 
 class _Axis:
     def __init__(self, label: str, shown: Sequence[Any], ends: tuple[int, int]) -> None:
-        values = np.concatenate([np.ravel(part) for part in shown if part is not None] or [[0]])
+        parts = [np.ravel(part) for part in shown if part is not None]
+        values = np.concatenate(parts or [np.zeros(1)])
         low, high = float(values.min()), float(values.max())
         high = max(high, low + 1e-9) if high > low else low + 1
         power = 10 ** math.floor(math.log10((high - low) / 5))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,17 +14,16 @@ from toolscape.agents import gnn_tasks
 from toolscape.agents.gnn_grading import GRADES, grade, picks_of, rule_picks
 from toolscape.agents.gnn_study import VARIANTS, Variant
 from toolscape.agents.gnn_tasks import Suite, Task, generate_tasks
-from toolscape.agents.pools import run_locally
+from toolscape.agents.pools import count_workers, run_locally
 from toolscape.blocks import Chapter, Experiment, Job, Table
 from toolscape.choosing import load_policy
 from toolscape.empowerment.arrays import Bools
-from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.errors import ToolscapeError, check_count, unknown_name
 from toolscape.files import FilePath, make_folder, output_path, write_file
 from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.generated import FAMILIES
 from toolscape.opening import WorldOptions, log, open_world
 from toolscape.rows import Rows
-from toolscape.training_setup import check_count
 
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
@@ -37,6 +35,7 @@ _SIZES = {"quick": (20, 1, 1), "full": (200, 20, 3)}
 """The study's training worlds and held-out worlds of each family, and its seeds."""
 _VALIDATION_WORLDS = 12
 _STATES_PER_GOAL = 25
+_OVERALL = ("method", *GRADES, "best_std", "extra_steps_std")
 
 
 def train_policy(
@@ -59,7 +58,7 @@ def train_policy(
     require("torch_geometric", "agents", "Training a GNN policy")
     make_folder(path.parent)
     variant = Variant(by)
-    tasks = generate_tasks(variant.suite(worlds, seed), _workers(workers))
+    tasks = generate_tasks(variant.suite(worlds, seed), count_workers(workers))
     log.info("Training on %s tasks.", f"{len(tasks):,}")
     return write_file(path, variant.train(tasks, seed).to_bytes())
 
@@ -77,7 +76,7 @@ def evaluate_policy(
     else:
         with open_world(world, **settings) as opened:
             graph = opened.graph
-        suite, rng = Suite(range(0), states_per_goal=_STATES_PER_GOAL), np.random.default_rng(0)
+        suite, rng = Suite(states_per_goal=_STATES_PER_GOAL), np.random.default_rng(0)
         tasks = list(gnn_tasks.tasks_in(graph, opened.name, suite, rng, graph.objects))
     if not tasks:
         raise ToolscapeError("No tool is sure to change any object here, so there is no task.")
@@ -86,19 +85,11 @@ def evaluate_policy(
     return Rows(("method", "tasks", *GRADES), graded)
 
 
-def _workers(given: int | None) -> int:
-    if given is not None:
-        check_count("workers", given)
-    return given or os.cpu_count() or 1
-
-
 def _study(job: Job) -> Chapter:
     require("torch_geometric", "agents", "The study of the GNN policy")
-    (worlds, held_out, seeds), workers = _SIZES[job.size], _workers(job.workers)
-    folder, tasks = (
-        make_folder(job.checkpoints),
-        generate_tasks(gnn_tasks.held_out(held_out), workers),
-    )
+    (worlds, held_out, seeds), workers = _SIZES[job.size], job.workers
+    folder = make_folder(job.checkpoints)
+    tasks = generate_tasks(gnn_tasks.held_out(held_out), workers)
     runs, lessons = [], {}
     for name, variant in VARIANTS.items():
         for seed in range(seeds):
@@ -108,10 +99,9 @@ def _study(job: Job) -> Chapter:
                 lessons[suite] = generate_tasks(suite, workers)
             runs.append(((name, seed), (name, seed, suite, path)))
     found, shared = {}, (lessons, tasks)
-    # A forked worker cannot use a GPU that torch has already looked for.
-    in_turn = ((key, _train_and_pick(shared, run)) for key, run in runs)
-    forked = run_locally(shared, runs, workers, _train_and_pick)
-    for (name, seed), result in in_turn if "torch" in sys.modules else forked:
+    # Torch may have looked for a GPU, if it is loaded.
+    device = "any" if "torch" in sys.modules else None
+    for (name, seed), result in run_locally(shared, runs, workers, _train_and_pick, device):
         if isinstance(result, BaseException):
             raise result
         log.info("%s, seed %d: %.1f%% best.", name, seed, 100 * grade(tasks, result)["best"])
@@ -124,7 +114,7 @@ def _study(job: Job) -> Chapter:
     rule = min(overall[-len(rules) :], key=lambda row: row["extra_steps"])
     subsets = _subsets(tasks)
     shares = [
-        (name, *(_mean(tasks, seeded, "best", subset) for subset in subsets.values()))
+        (name, *(_share_best(tasks, seeded, subset) for subset in subsets.values()))
         for name, seeded in picks.items()
     ]
     counts = ("number of tasks", *map(len, subsets.values()))
@@ -152,9 +142,6 @@ def _train_and_pick(
     return picks_of(Policy.load(path, variant.make), tasks, variant.shown)
 
 
-_OVERALL = ("method", *GRADES, "best_std", "extra_steps_std")
-
-
 def _overall(tasks: list[Task], picks: dict[str, list[list[Bools]]]) -> Iterator[Sequence[Any]]:
     for name, seeded in picks.items():
         graded = [grade(tasks, each) for each in seeded]
@@ -170,9 +157,9 @@ def _subsets(tasks: list[Task]) -> dict[str, list[int]]:
     return {name: np.flatnonzero(marked).tolist() for name, marked in marks.items() if any(marked)}
 
 
-def _mean(tasks: list[Task], seeded: list[list[Bools]], key: str, subset: list[int]) -> float:
+def _share_best(tasks: list[Task], seeded: list[list[Bools]], subset: list[int]) -> float:
     some = [tasks[number] for number in subset]
-    return fmean(grade(some, [each[number] for number in subset])[key] for each in seeded)
+    return fmean(grade(some, [each[number] for number in subset])["best"] for each in seeded)
 
 
 EXPERIMENTS = {

@@ -15,7 +15,7 @@ from toolscape.graph_builder.continuous_states import world_of
 from toolscape.opening import OpenWorld
 from toolscape.plots import Series, draw_field, draw_lines
 from toolscape.rows import Rows
-from toolscape.runs import FAILED, Group, family_of, grouped
+from toolscape.runs import Group, family_of, grouped
 
 _GRID, _POINTS, _RESAMPLES = 15, 100, 10_000
 _ORDER = ("none", "baerle", "curiosity")
@@ -33,9 +33,6 @@ def chapters(opened: OpenWorld, horizon: int | None = None) -> list[Chapter]:
         first = groups[0].runs[0]
         title = f"Training: {first['goal']}, with {first['algorithm'].upper()}"
         found.append(Chapter(title, list(_training(opened, groups))))
-    failed = [(r["name"], json.loads(r["details"])["error"]) for r in runs if r["status"] == FAILED]
-    if failed:
-        found.append(Chapter("Failed runs", [Table("Errors", Rows(("run", "error"), failed))]))
     return found
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from toolscape import continuous_experiment, memory_experiments, policies
 from toolscape.agents.learner import ALGORITHMS
+from toolscape.agents.pools import count_workers
 from toolscape.blocks import Figure, Job, Table
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.export_formats import write_blocks
@@ -21,7 +22,6 @@ from toolscape.opening import log
 from toolscape.rows import Rows
 from toolscape.thesis import AS_PUBLISHED, ITEMS
 from toolscape.thesis_parts import SIZES, Learning, Part
-from toolscape.training_setup import check_count
 
 EXPERIMENTS = (
     policies.EXPERIMENTS | memory_experiments.EXPERIMENTS | continuous_experiment.EXPERIMENTS
@@ -35,6 +35,7 @@ def reproduce(
     size: str = "quick",
     out: FilePath = "toolscape-thesis",
     workers: int | None = None,
+    device: str = "cpu",
     store: Location = None,
 ) -> Rows:
     """List what can be rerun or, given `names`, make each in a folder under `out`.
@@ -51,10 +52,8 @@ def reproduce(
         listed = [(name, ITEMS[name][0], *_describe(name)) for name in sorted(ITEMS, key=_order)]
         listed += [(name, e.shows, e.worlds, _OURS, e.trains) for name, e in EXPERIMENTS.items()]
         return Rows(("name", "shows", "world", "layout", "trains"), listed)
-    if workers is not None:
-        check_count("workers", workers)
-    root = make_folder(out)
-    job = Job(size, store, root / "checkpoints", workers)
+    workers, root = count_workers(workers), make_folder(out)
+    job = Job(size, store, root / "checkpoints", workers, device)
     rows = [
         (_run_experiment if name in EXPERIMENTS else _remake_item)(name, job, root)
         for name in dict.fromkeys(chosen)

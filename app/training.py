@@ -10,7 +10,7 @@ from toolscape.agents.guidance import Guidance
 from toolscape.agents.learner import Hyper
 from toolscape.agents.outcome import conclude
 from toolscape.agents.session import EVALUATION_EPISODES, Plan, Session
-from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.errors import ToolscapeError, check_count
 from toolscape.families import AgentOptions, in_any_family
 from toolscape.files import FilePath, make_folder
 from toolscape.graph_builder.extras import require
@@ -22,7 +22,6 @@ from toolscape.training_setup import (
     STEPS,
     Setup,
     TrainingWorld,
-    check_count,
     read_hyper,
     world_options,
 )

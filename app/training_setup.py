@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
-from numbers import Integral
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -19,13 +17,13 @@ from toolscape.agents.session import MakeArena, Plan
 from toolscape.agents.task import make_task
 from toolscape.analysis import Analysis, read_target
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
-from toolscape.files import FilePath, write_file
+from toolscape.files import FilePath
 from toolscape.graph_builder.sources import to_json
 from toolscape.kg.backend import Row
-from toolscape.kg.schema import NODES
-from toolscape.kg.store import Location, Store
+from toolscape.kg.store import Location
 from toolscape.opening import OpenWorld, WorldOptions, incompleteness, log
-from toolscape.runs import FAILED, FINISHED, reward_label, version_of
+from toolscape.run_keeping import digest, new_run, save_run
+from toolscape.runs import FINISHED, reward_label, version_of
 
 STEPS = 500_000
 CHECKPOINTS = "toolscape-runs"
@@ -46,11 +44,6 @@ class TrainingWorld(TypedDict, total=False):
 def world_options(settings: TrainingWorld) -> WorldOptions:
     renamed: Any = {"seed" if key == "world_seed" else key: v for key, v in settings.items()}
     return renamed
-
-
-def check_count(name: str, value: int, least: int = 1) -> None:
-    if not isinstance(value, Integral) or value < least:
-        raise ToolscapeError(f"{name} must be a whole number, at least {least}, not {value!r}.")
 
 
 def read_hyper(algorithm: str, changes: Mapping[str, Any] | None) -> Hyper:
@@ -151,46 +144,26 @@ class Setup:
             "hyper": asdict(hyper),
             "live": live,
         }
-        digest = hashlib.sha256(to_json([self.world.name, settings]).encode()).hexdigest()[:8]
+        mark = digest([self.world.name, settings])
         budget = f"{'upto' * plan.until_converged}{plan.steps}"
         label = reward_label(asdict(guidance)).replace(" ", "-").replace("=", "").replace("β", "b")
-        return dict.fromkeys(NODES["Run"]) | {
-            "world": self.world.name,
-            "name": f"{label.replace('/', '_')}-seed{plan.seed}-{digest}-{budget}",
-            "algorithm": "a2c" if hyper.clip_range is None else "ppo",
-            "reward": guidance.reward,
-            "tool": guidance.tool,
-            "object": "+".join(guidance.objects) or None,
-            "goal": self.task.about,
-            "seed": int(plan.seed),
-            "horizon": guidance.horizon and int(guidance.horizon),
-            "beta": None if guidance.beta is None else float(guidance.beta),
-            "settings": to_json(settings | {"budget": plan.steps}),
-        }
+        return new_run(
+            world=self.world.name,
+            name=f"{label.replace('/', '_')}-seed{plan.seed}-{mark}-{budget}",
+            algorithm="a2c" if hyper.clip_range is None else "ppo",
+            reward=guidance.reward,
+            tool=guidance.tool,
+            object="+".join(guidance.objects) or None,
+            goal=self.task.about,
+            seed=int(plan.seed),
+            horizon=guidance.horizon and int(guidance.horizon),
+            beta=None if guidance.beta is None else float(guidance.beta),
+            settings=to_json(settings | {"budget": plan.steps}),
+        )
 
     def save(
         self, row: Row, result: Outcome | BaseException, folder: Path, status: str = FINISHED
     ) -> Row:
-        """Write the checkpoint, and then store the run."""
-        if isinstance(result, BaseException):
-            error = {"error": f"{type(result).__name__}: {result}"}
-            row = row | {"status": FAILED, "details": to_json(error)}
-        else:
-            path = write_checkpoint(folder, row["name"], result.checkpoint)
-            row = row | {
-                "status": status,
-                "tool": row["tool"] or result.details["tool_used"],
-                "steps": result.steps,
-                "episodes": result.episodes,
-                "converged_steps": result.converged_steps,
-                "success_rate": result.success_rate,
-                "curve": to_json(result.curve),
-                "details": to_json(result.details | {"checkpoint": str(path)}),
-            }
-        with Store(self._location) as store:
-            store.save_runs(self.world.name, [row])
-        return row
-
-
-def write_checkpoint(folder: Path, name: str, checkpoint: bytes) -> Path:
-    return write_file(folder / f"{name}.npz", checkpoint)
+        if isinstance(result, Outcome):
+            row = row | {"tool": row["tool"] or result.details["tool_used"]}
+        return save_run(self._location, row, result, folder, status)

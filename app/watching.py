@@ -12,7 +12,7 @@ from toolscape.empowerment.progress import progress
 from toolscape.files import FilePath, make_folder
 from toolscape.kg.backend import Row
 from toolscape.opening import log
-from toolscape.training_setup import write_checkpoint
+from toolscape.run_keeping import write_checkpoint
 
 _CHECKPOINT_SECONDS = 30
 _REPORT_STEPS = 8192

@@ -1,7 +1,5 @@
 """Time per decision of the GNN policy, with its queries, as a world grows, on both stores."""
 
-import os
-import socket
 import tempfile
 import time
 from pathlib import Path
@@ -10,6 +8,7 @@ from statistics import median
 import numpy as np
 
 import toolscape
+from servers import neo4j_server
 from timing import check, compare
 from toolscape.choosing import Chooser, load_policy
 from toolscape.opening import open_world
@@ -78,14 +77,5 @@ def run(label, stores, folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         run("embedded", [f"{home}/{side}" for side in SIDES], home)
-        os.environ["TOOLSCAPE_NEO4J_HOME"] = f"{home}/neo4j"
-        with (
-            socket.create_server(("127.0.0.1", 0)) as first,
-            socket.create_server(("127.0.0.1", 0)) as second,
-        ):
-            ports = first.getsockname()[1], second.getsockname()[1]
-        server = toolscape.LocalServer()
-        try:
-            run("Neo4j", [server.start(*ports).bolt] * len(SIDES), home)
-        finally:
-            server.stop()
+        with neo4j_server() as uri:
+            run("Neo4j", [uri] * len(SIDES), home)

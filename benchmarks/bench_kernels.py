@@ -8,13 +8,13 @@ import networkx as nx
 import numba
 import numpy as np
 from scipy import sparse
-from worlds import room, room_graph
 
 import toolscape
 from timing import best_of, check, compare
 from toolscape.empowerment.channel import Channel
 from toolscape.empowerment.reach import count_by_search
 from toolscape.graph_builder.grid_rules import Rules, step
+from worlds import room, room_graph
 
 HORIZON = 8
 SAMPLE = 2000

@@ -3,8 +3,6 @@
 `bench_memory.py embedded` or `bench_memory.py neo4j` runs one store alone.
 """
 
-import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -14,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import toolscape
+from servers import neo4j_server
 from timing import best_of, check, compare
 from toolscape.agents.playing import open_tasks, play
 from toolscape.kg import memory_tables
@@ -150,17 +149,8 @@ def main(stores):
         if "embedded" in stores:
             run(str(Path(home, "store")))
         if "neo4j" in stores:
-            os.environ["TOOLSCAPE_NEO4J_HOME"] = str(Path(home, "neo4j"))
-            with (
-                socket.create_server(("127.0.0.1", 0)) as first,
-                socket.create_server(("127.0.0.1", 0)) as second,
-            ):
-                ports = first.getsockname()[1], second.getsockname()[1]
-            server = toolscape.LocalServer()
-            try:
-                run(server.start(*ports).bolt)
-            finally:
-                server.stop()
+            with neo4j_server() as uri:
+                run(uri)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,17 @@
 """Neo4j, on a server of its own: loading, growth, a landscape, and one state among many worlds."""
 
 import itertools
-import os
-import socket
-import tempfile
-from pathlib import Path
 
 import numpy as np
-from worlds import room_graph
 
 import toolscape
+from servers import neo4j_server
 from timing import best_of, check, compare
 from toolscape.kg import graph_tables
 from toolscape.kg.bolt_client import Client
 from toolscape.kg.schema import StoredWorld
 from toolscape.kg.store import Store
+from worlds import room_graph
 
 HORIZON = 8
 BATCH = 10_000
@@ -111,29 +108,18 @@ def one_state(uri):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["TOOLSCAPE_NEO4J_HOME"] = home
-        with (
-            socket.create_server(("127.0.0.1", 0)) as first,
-            socket.create_server(("127.0.0.1", 0)) as second,
-        ):
-            ports = first.getsockname()[1], second.getsockname()[1]
-        server = toolscape.LocalServer(Path(home))
-        uri = server.start(*ports).bolt
-        try:
-            client, graph = Client(uri), room_graph(18, 18, 1)
-            world = save(graph, uri, "one")
-            landscape(uri, client, world)
-            alone = one_state(uri)
-            for _ in range(10):
-                save(graph, uri)
-            shared = one_state(uri)
-            figure = f"{1000 * alone:.1f} ms alone, {1000 * shared:.1f} ms beside ten such worlds"
-            check("One state at h=8", figure, "no slower, within 10%", shared <= 1.1 * alone)
-            loading(uri, client)
-            client.close()
-        finally:
-            server.stop()
+    with neo4j_server() as uri:
+        client, graph = Client(uri), room_graph(18, 18, 1)
+        world = save(graph, uri, "one")
+        landscape(uri, client, world)
+        alone = one_state(uri)
+        for _ in range(10):
+            save(graph, uri)
+        shared = one_state(uri)
+        figure = f"{1000 * alone:.1f} ms alone, {1000 * shared:.1f} ms beside ten such worlds"
+        check("One state at h=8", figure, "no slower, within 10%", shared <= 1.1 * alone)
+        loading(uri, client)
+        client.close()
 
 
 if __name__ == "__main__":

@@ -3,31 +3,18 @@
 import tempfile
 from pathlib import Path
 
-import ladybug
-from worlds import room_graph
-
 import toolscape
+from bare import BareLadybug
 from timing import best_of, check
 from toolscape.kg import graph_tables
 from toolscape.kg.schema import StoredWorld
 from toolscape.kg.store import Store
+from worlds import room_graph
 
 
 def save(graph, folder):
     with Store(folder) as store:
         store.save_world(graph, StoredWorld("w", "benchmark", "{}", "", None), may_replace=True)
-
-
-def bare_copy(states, transitions, folder):
-    """The same rows, ready made, into tables that have only their columns."""
-    types = {arrow: name for name, arrow in graph_tables.ARROW_TYPES.items()}
-    columns = ", ".join(f"`{field.name}` {types[field.type]}" for field in states.schema)
-    with ladybug.Database(Path(folder, "bare"), max_db_size=1 << 36) as database:
-        connection = ladybug.Connection(database)
-        connection.execute(f"CREATE NODE TABLE S({columns}, PRIMARY KEY (id))")
-        connection.execute("CREATE REL TABLE T(FROM S TO S, action STRING, probability DOUBLE)")
-        connection.execute("COPY S FROM $rows", {"rows": states})
-        connection.execute("COPY T FROM $rows", {"rows": transitions})
 
 
 def main():
@@ -40,7 +27,7 @@ def main():
             return tempfile.mkdtemp(dir=root)
 
         little, _ = best_of(3, lambda: save(small, fresh()))
-        bare, _ = best_of(3, lambda: bare_copy(*rows, fresh()))
+        bare, _ = best_of(3, lambda: BareLadybug(Path(fresh(), "bare")).load(*rows))
         ours, _ = best_of(3, lambda: save(large, fresh()))
         figure = f"{ours:.3g} s; bare COPY: {bare:.3g} s; {ours / bare:.2f}× its time"
         check("Storing", figure, "at most 1.5×", ours <= 1.5 * bare)

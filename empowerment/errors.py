@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Collection
+from numbers import Integral
 
 
 class ToolscapeError(ValueError):
@@ -18,6 +19,11 @@ class InUseError(ToolscapeError):
 
 class EstimateWarning(UserWarning):
     """A plain array holds estimates, which it has no other way to mark."""
+
+
+def check_count(name: str, value: int, least: int = 1) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise ToolscapeError(f"{name} must be a whole number, at least {least}, not {value!r}.")
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> ToolscapeError:

@@ -6,11 +6,10 @@ or useless. A large world has more places and more tools than any small one of i
 """
 
 from collections.abc import Callable
-from numbers import Integral
 
 import numpy as np
 
-from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.errors import check_count, unknown_name
 from toolscape.empowerment.graph import StateGraph
 from toolscape.graph_builder.generated_levels import make_level
 from toolscape.graph_builder.generated_tables import make_table
@@ -26,8 +25,7 @@ def generate_world(family: str, seed: int = 0, *, large: bool = False) -> StateG
     """Return a random `grid`, `level` or `table`: small with 0 to 3 tools, or large with 4 or 5."""
     if family not in FAMILIES:
         raise unknown_name("family", family, FAMILIES)
-    if not isinstance(seed, Integral) or seed < 0:
-        raise ToolscapeError(f"seed must be a whole number, at least 0, not {seed!r}.")
+    check_count("seed", seed, 0)
     make, *sizes = FAMILIES[family]
     rng = np.random.default_rng([list(FAMILIES).index(family), large, seed])
     n_tools = rng.integers(4, 6) if large else rng.choice(4, p=[0.02, 0.13, 0.4, 0.45])

@@ -143,10 +143,11 @@ def to_json(value: Any) -> str:
     return json.dumps(value, default=plain, separators=(",", ":"), sort_keys=True)
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, *, limited: bool = True) -> str:
     from toolscape.graph_builder.text import check_file
 
-    check_file(path)
+    if limited:
+        check_file(path)
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-from episodes import memory_of
 from playwright.sync_api import expect, sync_playwright
 
 import toolscape
+from episodes import memory_of
 
 # The demo's tools and object in a small room, which is quicker to store and to delete.
 ROOM = 'map = """\n@..p\n.c..\n..b.\n"""\nlegend.c = { kind = "object", name = "can" }\n'

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
-from gnn_worlds import random_rows, write_table
 from gymnasium.utils.env_checker import check_env
 
 import toolscape
 from commands import rows, run
+from gnn_worlds import random_rows, write_table
 from toolscape.agents import gnn_reward
 from toolscape.agents.gnn_backup import Choices, settle
-from toolscape.agents.gnn_geometric import to_batch, to_data
+from toolscape.agents.gnn_batches import to_batch, to_data
 from toolscape.agents.gnn_goal import Goal
 from toolscape.agents.gnn_grading import grade, picks_of, rule_picks
 from toolscape.agents.gnn_imitation import imitate, make_lessons
@@ -172,7 +172,7 @@ def test_the_shipped_policy_is_small_and_carries_over_to_other_tables(shipped):
     drawn = []
     for seed in range(12):
         graph = toolscape.build_graph(write_table("t.csv", random_rows(seed, 6 + 2 * seed, 6)))
-        drawn += tasks_in(graph, "", Suite(range(0)), np.random.default_rng(0), ["lamp"])
+        drawn += tasks_in(graph, "", Suite(), np.random.default_rng(0), ["lamp"])
     ours = grade(drawn, picks_of(shipped, drawn))
     rules = [grade(drawn, picks) for picks in rule_picks(drawn).values()]
     assert len(drawn) > 150 and ours["needed"] >= 0.95

@@ -3,10 +3,10 @@
 import networkx as nx
 import numpy as np
 import pytest
-from gnn_worlds import random_rows, write_table
 from scipy.optimize import linprog
 
 import toolscape
+from gnn_worlds import random_rows, write_table
 from toolscape.agents.gnn_goal import Goal
 from toolscape.agents.gnn_measures import measure
 from toolscape.agents.gnn_planner import FAILURE, Planner, play

@@ -7,9 +7,9 @@ from collections import defaultdict
 import networkx as nx
 import numpy as np
 import pytest
-from episodes import memory_of, random_episodes, unit
 
 import toolscape
+from episodes import memory_of, random_episodes, unit
 from reference import plan_effects
 from toolscape import ToolscapeError, build_graph, measure_empowerment, measure_latency
 from toolscape.cypher import library

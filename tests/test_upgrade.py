@@ -14,10 +14,10 @@ from pathlib import Path
 
 import ladybug
 import pytest
-from episodes import memory_of, random_episodes
 from test_store import everything, ring
 
 import toolscape
+from episodes import memory_of, random_episodes
 from toolscape import ToolscapeError
 from toolscape.kg import embedded_tables
 

@@ -1,19 +1,12 @@
-"""PyTorch Geometric, imported once without its warning, and scenes in its format."""
+"""Scenes in PyTorch Geometric's format, alone or in batches."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 
+from toolscape.agents.geometric import HeteroData
 from toolscape.agents.gnn_scene import FEATURES, Scene
-
-with warnings.catch_warnings(action="ignore"):  # It uses parts of torch that are deprecated.
-    from torch_geometric.data import HeteroData
-    from torch_geometric.nn import SAGEConv
-    from torch_geometric.utils import cumsum, degree, scatter
-
-__all__ = ["HeteroData", "SAGEConv", "cumsum", "degree", "scatter", "to_batch", "to_data"]
 
 KINDS = [key for key in FEATURES if isinstance(key, str)]
 LINKS = [key for key in FEATURES if not isinstance(key, str)]

@@ -1,8 +1,10 @@
-"""The `toolscape` program: the command line, in a process that is set up to start quickly."""
+"""The `toolscape` program: the command line, in a process that starts and ends quickly."""
 
+import atexit
 import gc
-
-from toolscape.cli import main
+import os
+import sys
+from typing import Any
 
 # Most objects are made by imports and live to the end, so looking among them for garbage is waste.
 _OBJECTS_PER_COLLECTION = 200_000
@@ -10,10 +12,30 @@ _OBJECTS_PER_COLLECTION = 200_000
 
 def run() -> None:
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    statuses: list[Any] = []
+    atexit.register(_leave, statuses)  # first, so that it runs after every library's own
+    from toolscape.cli import main
+    from toolscape.kg.embedded_calls import when_stuck
+
+    when_stuck.append(_abort)
     try:
         main()
-    finally:
-        gc.freeze()
+    except SystemExit as ending:
+        statuses.append(ending.code or 0)
+        raise
+
+
+def _abort() -> None:
+    print("\nAborted!", file=sys.stderr)
+    _leave([1])
+
+
+def _leave(statuses: list[Any]) -> None:
+    """Skip taking the modules apart, which with torch takes seconds."""
+    if statuses and isinstance(statuses[0], int):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(statuses[0])
 
 
 if __name__ == "__main__":

@@ -102,7 +102,8 @@ def _solve(
     elif len(needed) < len(noisy):
         job = NoisyStates(channel, horizon, needed)
     size = int(np.clip(SAMPLE_BUDGET / job.work_per_source, *SAMPLE_RANGE))
-    if job.work <= WHOLE_BUDGET or len(job.sources) <= 2 * size:
+    is_hopeless = job.work == np.inf and not estimate
+    if job.work <= WHOLE_BUDGET or len(job.sources) <= 2 * size or is_hopeless:
         return needed, job.solve(tolerance, estimate), None
     # States that can reach as many outcomes have much the same capacity, so strata cut along
     # those counts leave little to chance.

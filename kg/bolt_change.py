@@ -66,12 +66,14 @@ class BoltChange:
     @classmethod
     @contextmanager
     def begin(cls, client: Client, world: str) -> Iterator[BoltChange]:
-        with client.session(write=True) as session, session.begin_transaction() as transaction:
-            change = cls(client, world, transaction)
+        # After an error the session rolls it back and, unlike the transaction, heeds Ctrl-C.
+        with client.session(write=True) as session:
+            change = cls(client, world, transaction := session.begin_transaction())
             change._lock(node_key("Lock", world))
             change._delete_leftovers()
             yield change
             change.run(f"MATCH (n{OURS}) WHERE n.key IN $keys DELETE n", keys=change._locks)
+            transaction.commit()
         if change._left_states:
             with cls.begin(client, world):
                 pass

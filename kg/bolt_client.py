@@ -1,5 +1,6 @@
 """Connecting to Neo4j: credentials, sessions, and errors that name the cause."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Iterator
@@ -65,7 +66,12 @@ class Client:
                 bookmark_manager=self._driver.execute_query_bookmark_manager,
                 fetch_size=-1,
             ) as session:
-                yield session
+                try:
+                    yield session
+                except KeyboardInterrupt:
+                    # Closing waits for the statement to end. Cancelling drops the connection.
+                    session.__exit__(asyncio.CancelledError, None, None)
+                    raise
         except (Neo4jError, DriverError, ValueError) as error:
             if isinstance(error, ToolscapeError):
                 raise

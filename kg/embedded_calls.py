@@ -7,7 +7,11 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_SECONDS_PER_TRY = 0.05
+_SECONDS_PER_TRY, _PATIENT_TRIES = 0.05, 20
+
+when_stuck: list[Callable[[], object]] = []
+"""Called when a statement ignores Ctrl-C, as the end of a large COPY does. They may end the
+process: the statement's transaction is then lost, and nothing else."""
 
 
 def interruptibly(connection: Any, call: Callable[[], T]) -> T:
@@ -29,6 +33,10 @@ def interruptibly(connection: Any, call: Callable[[], T]) -> T:
         return result.result()
     finally:
         # The database must not be closed under a statement. One being planned misses a first try.
+        tries = 0
         while not result.cancel() and not result.done():
             connection.interrupt()
             wait([result], _SECONDS_PER_TRY)
+            if (tries := tries + 1) == _PATIENT_TRIES:
+                for give_up in when_stuck:
+                    give_up()

@@ -189,7 +189,7 @@ class LocalServer:
         # The tool reads `@FILE` arguments from the file, which keeps the password out of `ps`.
         command = ["dbms", "set-initial-password", f"@{self._password_file}"]
         result = subprocess.run(
-            [java, "org.neo4j.cli.AdminTool", *command],
+            [java, "-XX:TieredStopAtLevel=1", "org.neo4j.cli.AdminTool", *command],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

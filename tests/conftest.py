@@ -7,6 +7,11 @@ import toolscape
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.kg.server import LocalServer
 
+# Two workers share two cores, so torch's threads would only spin, and Java's slower compiler would
+# finish too late to pay.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):

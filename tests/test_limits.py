@@ -68,3 +68,4 @@ run()
     stopped = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=30)
     assert (stopped.returncode, stopped.stderr.strip()) == (1, b"Aborted!")
     assert toolscape.load_graph("push-box", store=store).n_states == 9900
+    assert toolscape.delete("push-box", store=store), "The query must have let go of its locks."

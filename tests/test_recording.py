@@ -148,5 +148,5 @@ def test_only_delete_removes_experience(tmp_path):
 def test_continuous_spaces_are_refused():
     with pytest.raises(ToolscapeError, match="discrete states"):
         toolscape.record(Switches(), "switches")
-    with pytest.raises(ToolscapeError, match="BAERLE"):
+    with pytest.raises(ToolscapeError, match="baerle"):
         toolscape.record(gymnasium.make("Pendulum-v1"), "pendulum")

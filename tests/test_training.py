@@ -192,7 +192,7 @@ def test_reproduce_lists_and_reruns_by_number():
         ("train room.toml --checkpoints room.toml", "Cannot make the folder"),
         ("sweep room.toml --horizon x", "such as 3,6"),
         ("evaluate room.toml", "no stored world"),
-        ("reproduce 9.9", "has no"),
+        ("reproduce 9.9", "There is no"),
         ("reproduce table-6.1", "diagram"),
     ],
 )

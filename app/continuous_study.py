@@ -14,6 +14,7 @@ from toolscape.agents.svgd import Estimator
 from toolscape.analysis import read_target
 from toolscape.empowerment.arrays import Bools, Floats
 from toolscape.empowerment.graph import BODY, StateGraph
+from toolscape.empowerment.intervals import half_width
 from toolscape.empowerment.results import NO_HORIZON, Landscape, Result
 from toolscape.empowerment.study import Study
 from toolscape.graph_builder.continuous_states import chosen, coordinates, world_of
@@ -191,11 +192,3 @@ def measure_states(
     values = (value if math.isfinite(value) else None for value in landscape.values.tolist())
     rows = Rows(("state", "value"), zip(graph.state_names.to_pylist(), values, strict=True))
     return rows.with_column("estimate", True)
-
-
-def half_width(values: Floats) -> Any:
-    """Return half of the 95% interval of the mean along the first axis, by Student's t."""
-    from scipy.special import stdtrit
-
-    count = len(values)
-    return (stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / math.sqrt(count)).tolist()

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from toolscape.blocks import Block, Chapter, Figure, Table
-from toolscape.continuous_study import Estimates, half_width
+from toolscape.continuous_study import Estimates
 from toolscape.empowerment.graph import BODY
+from toolscape.empowerment.intervals import half_width
 from toolscape.graph_builder.continuous_states import world_of
 from toolscape.opening import OpenWorld
 from toolscape.plots import Series, draw_field, draw_lines

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from toolscape.agents.dqn_settings import CONFIGURATIONS
 from toolscape.blocks import Block, Chapter, Figure, Table
+from toolscape.empowerment.intervals import half_width
 from toolscape.kg.backend import Row
 from toolscape.kg.episodes import Vectors
 from toolscape.kg.memory import Memory
@@ -90,8 +90,7 @@ def with_interval(values: ArrayLike) -> str:
     sample = np.asarray(values, float)
     if len(sample) < 2:
         return f"{sample.mean():.2f}"
-    half = stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / len(sample) ** 0.5
-    return f"{sample.mean():.2f} ± {half:.2f}"
+    return f"{sample.mean():.2f} ± {half_width(sample):.2f}"
 
 
 def short_task(task: str) -> str:

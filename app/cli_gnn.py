@@ -29,7 +29,7 @@ def gnn() -> None:
 @gnn.command()
 @click.option("--out", type=Path, required=True, help="The .safetensors file to write.")
 @click.option("--by", type=click.Choice(["planner", "reward"]), help="Default: planner.")
-@click.option("--worlds", type=int, help="Generated worlds of each family. Default: 600.")
+@click.option("--worlds", type=int, help="Generated worlds of each family. Default: 200.")
 @click.option("--seed", type=int, help="Of the worlds and the learner. Default: 0.")
 @click.option("--workers", type=int, help="Processes that generate. By default one for each core.")
 @click.option("--store", hidden=True, expose_value=False)

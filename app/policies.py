@@ -28,7 +28,7 @@ from toolscape.rows import Rows
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
 
-WORLDS = 600
+WORLDS = 200
 """Of each family, in the training of the shipped policy."""
 TEACHERS = ("planner", "reward")
 _SIZES = {"quick": (20, 1, 1), "full": (200, 20, 3)}

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import pydantic
 from pydantic import BaseModel, ConfigDict, Field
 
-from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.errors import LimitError, ToolscapeError, unknown_name
 from toolscape.graph_builder.text import read_text
 
 Cell = tuple[int, int]
@@ -126,7 +126,7 @@ def _read_map(file: _File) -> Grid:
     if not rows:
         raise ToolscapeError("The map is empty.")
     if sum(map(len, rows)) > MAX_CELLS:
-        raise ToolscapeError(f"The map has more than {MAX_CELLS:,} cells.")
+        raise LimitError(f"The map has more than {MAX_CELLS:,} cells.")
     usual = Counter(map(len, rows)).most_common(1)[0][0]
     for number, row in enumerate(rows, 1):
         if len(row) != usual:

@@ -16,7 +16,7 @@ from toolscape.graph_builder.continuous_env import ContinuousEnv, Env
 from toolscape.graph_builder.continuous_settings import Settings
 
 REWARDS = ("none", "baerle", "curiosity")
-BETAS = {"baerle": 0.1, "curiosity": 0.1}
+BETAS = {"baerle": 0.02, "curiosity": 0.02}
 """The default weights."""
 
 Count = Annotated[int, Field(ge=1)]

@@ -9,5 +9,5 @@ WITH id, task, count(*) AS tried, sum(success) AS won
 WITH id, count(*) AS tasks, sum(tried) AS episodes, sum(won) AS successes
 MATCH (c:Concept {id: id})
 RETURN c.kind AS kind, c.name AS concept, tasks, episodes, successes / episodes AS success_rate,
-       c.associability AS associability, c.strength AS strength, c.prior AS prior
+       c.associability AS associability, c.strength AS strength
 ORDER BY kind DESC, episodes DESC, concept

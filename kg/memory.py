@@ -178,12 +178,11 @@ class Memory(Embeddings, RecallLog):
         *,
         associability: ArrayLike | None = None,
         strength: ArrayLike | None = None,
-        prior: ArrayLike | None = None,
     ) -> None:
         """Set the given values on concepts. NaN unsets one."""
         columns = {
             name: pa.array(np.asarray(values, float), from_pandas=True)
-            for name, values in zip(VALUES, (associability, strength, prior), strict=True)
+            for name, values in zip(VALUES, (associability, strength), strict=True)
             if values is not None
         }
         if columns:

@@ -17,7 +17,7 @@ from toolscape.kg.memory_index import checked_vectors, unit_rows
 ALIKE = 0.86
 """The cosine from which two objects, or two interactions, are one concept."""
 KINDS = ("object", "interaction")
-VALUES = ("associability", "strength", "prior")
+VALUES = ("associability", "strength")
 _ROUNDING = 1e-6
 _COSINES_AT_ONCE = 1 << 22
 
@@ -35,7 +35,6 @@ class SharedConcepts:
     vectors: Vectors
     associability: NDArray[np.float64]
     strength: NDArray[np.float64]
-    prior: NDArray[np.float64]
 
 
 def check_alike(alike: float) -> None:

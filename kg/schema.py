@@ -95,7 +95,7 @@ MEMORY_NODES = {
     "Affordance": {**_MOMENT, "action": TEXT, "effect": VECTOR, "change": REAL, "reward": REAL},
     "Concept": {
         **dict.fromkeys(("perception", "kind", "name"), TEXT),
-        **dict.fromkeys(("associability", "strength", "prior"), REAL),
+        **dict.fromkeys(("associability", "strength"), REAL),
         "vector": VECTOR,
     },
     "Packed": {"world": TEXT, "arrays": BYTES, "concepts": WHOLES, "alike": REAL},

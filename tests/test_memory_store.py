@@ -166,7 +166,7 @@ def test_copying_there_and_back_loses_nothing(store, tmp_path):
         memory.embed(["w/6", "w/2"], vectors[[5, 1]], encoder.name)
         memory.save_encoder("w", Encoder(b"earlier"))
         memory.save_encoder("w", encoder)
-        memory.consolidate([2, 1], strength=[0.25, np.nan], prior=[1, 2])
+        memory.consolidate([2, 1], strength=[0.25, np.nan], associability=[1, 0.5])
         memory.log_recalls("w", "r", log)
         memory.store.save_runs("w", [{"name": "r"}])
         concepts = memory.concepts("eyes")
@@ -189,7 +189,7 @@ def test_copying_there_and_back_loses_nothing(store, tmp_path):
             moved = [r._replace(episode=f"w/{n + shift}") for n, r in enumerate(log, 2)]
             assert memory.recalls("w", "r") == moved
             assert [run["name"] for run in opened.runs("w")] == ["r"]
-    assert concepts.prior[:2].tolist() == [2, 1]
+    assert concepts.associability[:2].tolist() == [0.5, 1]
 
 
 def test_concepts_find_their_tools_after_any_build(store, tmp_path):

@@ -130,7 +130,7 @@ class Session:
                         kept.append(episode)
         return self._summary(kept)
 
-    def conclude(self, *, hurried: bool = False) -> Outcome:
+    def conclude(self, hurried: bool = False) -> Outcome:
         """Evaluate the agent or, if `hurried`, take its last episodes of training for that."""
         arena, curve = self.arena, self.episodes.curve()
         details = self._summary(arena.episodes[-WINDOWS[0] :]) if hurried else self.evaluate()

@@ -66,6 +66,11 @@ class Goal:
     def objects(self) -> tuple[str, ...]:
         return tuple(sorted({name for clause in self.clauses for name in clause}))
 
+    @property
+    def is_relative(self) -> bool:
+        """Whether it asks for a change, and so depends on where it is set."""
+        return any(None in clause.values() for clause in self.clauses)
+
     def __str__(self) -> str:
         def text(name: str, value: str | None) -> str:
             return f"{name} changes" if value is None else f"{name}={value}"

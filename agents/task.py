@@ -68,11 +68,11 @@ def make_task(graph: StateGraph, goal: Sequence[str] = (), step_cost: bool | Non
         step_cost = own.get("step_reward", 0) < 0
     if goal:
         values = {name: entity.values for name, entity in graph.entities.items()}
-        wanted = dict(read_goal_item(values, text) for text in goal)
+        wanted = [read_goal_item(values, text) for text in goal]
         wins = np.logical_and.reduce(
-            [_meets(graph, name, value, sources) for name, value in wanted.items()]
+            [_meets(graph, name, value, sources) for name, value in wanted]
         )
-        about, objects, rewards = " ".join(goal), tuple(wanted), wins * 1.0
+        about, objects, rewards = " ".join(goal), tuple(dict(wanted)), wins * 1.0
     elif "goals" in own:
         cells = [dict.fromkeys(each["any_of"], each["cell"]) for each in own["goals"]]
         met = np.array([_has(graph, c).any(axis=0) for c in cells])

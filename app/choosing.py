@@ -15,7 +15,7 @@ from toolscape.agents.gnn_measures import LOCAL, Relations, measure
 from toolscape.agents.gnn_planner import Planner, Plans, is_best, is_sure
 from toolscape.agents.gnn_scene import Scene
 from toolscape.analysis import read_target
-from toolscape.empowerment.arrays import Floats
+from toolscape.empowerment.arrays import Floats, Ints
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import BODY
 from toolscape.empowerment.results import EXACT, target_name
@@ -100,6 +100,11 @@ def read_goal(opened: OpenWorld, goal: Texts, objects: Texts = None) -> Goal:
     return found
 
 
+def needs_no_tool(scene: Scene) -> bool:
+    """Whether the goal holds already or is surely out of reach, so that no network is asked."""
+    return bool(scene["state"]["x"][0, gnn_scene.GOAL] or gnn_scene.is_out_of_reach(scene))
+
+
 def _listed(texts: Texts) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts or ())
 
@@ -108,7 +113,13 @@ class Chooser:
     """Ranks a world's tools for one goal, from any state. States are given by their numbers."""
 
     def __init__(self, opened: OpenWorld, goal: Texts, objects: Texts = None) -> None:
+        if opened.is_continuous:
+            raise ToolscapeError(
+                f"{opened.name} is continuous, and has no transitions to plan a goal on. "
+                "Select by empowerment or latency."
+            )
         self._opened, self.goal = opened, read_goal(opened, goal, objects)
+        self._plans_from = lru_cache(1)(self._plan)
         self.tools: list[str] = [*opened.stored.about["tools"], BODY]
 
     @property
@@ -131,8 +142,8 @@ class Chooser:
 
     def judged(self, scene: Scene, policy: Policy) -> Rows:
         columns = ("tool", "score", "steps", "chosen", "estimate", "method")
-        holds = scene["state"]["x"][0, gnn_scene.GOAL]
-        if holds or gnn_scene.is_out_of_reach(scene):
+        if needs_no_tool(scene):
+            holds = scene["state"]["x"][0, gnn_scene.GOAL]
             self._say_no_tool(holds)
             left = 0.0 if holds else None
             exact = [(t, float(t == BODY), left, t == BODY, False, EXACT) for t in self.tools]
@@ -146,12 +157,12 @@ class Chooser:
         cells = [(*row, True, "gnn") for row in zip(self.tools, scores, steps, chosen, strict=True)]
         return self._rows(columns, cells, (behind / _TIE).round().tolist())
 
-    def by_planner(self, state: int) -> Rows:
-        graph = self._opened.graph
-        joint = self.goal.joint_in(graph)
-        return self.planned(Planner(graph).plans(self.goal.is_met(joint, joint[state])), state)
+    def plans(self, state: int) -> Plans:
+        """Return every state's plans for the goal as it is set in this state."""
+        return self._plans_from(int(self._joint[state]) if self.goal.is_relative else 0)
 
-    def planned(self, plans: Plans, state: int) -> Rows:
+    def by_planner(self, state: int) -> Rows:
+        plans = self.plans(state)
         graph, costs, risks = self._opened.graph, plans.costs[state], plans.risks[state]
         if not costs.any() or risks.min() == 1:
             self._say_no_tool(not costs.any())
@@ -187,6 +198,13 @@ class Chooser:
                 totals[row["tool"]] += row["score"]
         tool = max(totals, key=totals.__getitem__)
         return None if tool == BODY else tool
+
+    @cached_property
+    def _joint(self) -> Ints:
+        return self.goal.joint_in(self._opened.graph)
+
+    def _plan(self, now: int) -> Plans:
+        return Planner(self._opened.graph).plans(self.goal.is_met(self._joint, now))
 
     @cached_property
     def _stored(self) -> tuple[Relations, list[list[str]]]:

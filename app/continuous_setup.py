@@ -20,7 +20,6 @@ from toolscape.kg.schema import FROM_PYTHON
 from toolscape.kg.store import Location
 from toolscape.opening import OpenWorld, log
 from toolscape.run_keeping import complete, digest, new_run, save_run
-from toolscape.runs import FINISHED
 
 FAMILY = "continuous"
 
@@ -30,7 +29,7 @@ class Setup:
 
     def __init__(self, opened: OpenWorld, location: Location, objects: Objects = None) -> None:
         require("stable_baselines3", "agents", "Training on continuous actions")
-        source, self._location = opened.playable, location
+        source, self.location = opened.playable, location
         if source is None or source.make is None:
             stored = opened.store.world(opened.name) if opened.source is None else None
             if stored and stored.source == FROM_PYTHON and not stored.has_graph:
@@ -81,11 +80,6 @@ class Setup:
             settings=to_json(settings | {"budget": plan.steps}),
         )
 
-    def save(
-        self, row: Row, result: Outcome | BaseException, folder: Path, status: str = FINISHED
-    ) -> Row:
-        return save_run(self._location, row, result, folder, status)
-
 
 def stored_plan(run: Row) -> Plan:
     """Return a stored run's plan, without its bonus."""
@@ -110,7 +104,7 @@ def finish(
         return run_anywhere(makers, plans, _work, workers, ray, jobs[0][1].device)
 
     def save(name: str, result: Any) -> Row:
-        return jobs[numbers[name]][0].save(rows[numbers[name]], result, folder)
+        return save_run(jobs[numbers[name]][0].location, rows[numbers[name]], result, folder)
 
     return complete(numbers, stored, train, save)
 

@@ -13,12 +13,12 @@ from toolscape.empowerment.errors import ToolscapeError, check_count
 from toolscape.files import FilePath, make_folder
 from toolscape.graph_builder.extras import require
 from toolscape.graph_builder.sources import has_continuous_actions
-from toolscape.opening import is_sampled, log, open_world
+from toolscape.opening import is_sampled, open_world
 from toolscape.rows import Rows
-from toolscape.run_keeping import read_sweep
-from toolscape.runs import INTERRUPTED, find_run, run_rows
+from toolscape.run_keeping import read_sweep, save_run
+from toolscape.runs import find_run, run_rows
 from toolscape.training_setup import CHECKPOINTS, TrainingWorld, world_options
-from toolscape.watching import read_checkpoint, resume_session, watching
+from toolscape.watching import read_checkpoint, see_through
 
 if TYPE_CHECKING:
     from stable_baselines3 import PPO, SAC
@@ -84,20 +84,11 @@ def train(
         plan = Plan(wanted, algorithm, hyper, seed, steps, until_converged, device)
         session, folder = Session(setup.make, plan), make_folder(checkpoints)
         setup.name_world(opened)
-    row = setup.row(plan)
+    row, store = setup.row(plan), settings.get("store")
     with closing(session.arena):
-        if resume:
-            resume_session(session, folder, row["name"])
-        try:
-            with watching(session, row["name"], folder, tensorboard) as watch:
-                session.train(watch)
-            outcome = session.conclude()
-        except KeyboardInterrupt:
-            setup.save(row, session.conclude(hurried=True), folder, INTERRUPTED)
-            log.warning("Stopped after %s steps. Go on with --resume.", f"{session.steps:,}")
-            raise
+        outcome = see_through(session, row, session.conclude, store, folder, resume, tensorboard)
     note_limits(plan, outcome.details)
-    rows = run_rows([setup.save(row, outcome, folder)])
+    rows = run_rows([save_run(store, row, outcome, folder)])
     return rows.with_column("mean_return", outcome.details["mean_return"])
 
 

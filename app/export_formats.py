@@ -32,9 +32,12 @@ TABLE_FORMATS: dict[str, Callable[[Rows], Any]] = {"csv": Rows.to_csv, "tex": Ro
 
 
 def write_blocks(
-    blocks: Iterable[Figure | Table], folder: Path, formats: Collection[str]
+    blocks: Iterable[Figure | Table], place: Callable[[str], Path], formats: Collection[str]
 ) -> Iterator[tuple[Path, str]]:
-    """Write each block in those of `formats` that suit it, and yield each path with its title."""
+    """Write each block in those of `formats` that suit it, and yield each path with its title.
+
+    `place` gives the path for a file's name.
+    """
     taken: set[str] = set()
     for block in blocks:
         stem = _file_name(block.title, taken)
@@ -47,7 +50,7 @@ def write_blocks(
                 content = TABLE_FORMATS[suffix](block.rows)
             else:
                 continue
-            yield write_file(folder / f"{stem}.{suffix}", content), block.title
+            yield write_file(place(f"{stem}.{suffix}"), content), block.title
 
 
 def _file_name(title: str, taken: set[str]) -> str:

@@ -54,12 +54,16 @@ def export(
         )
     with open_world(world, **settings) as opened:
         if suffix in _WRITE_GRAPH:
+            if not opened.graph.n_transitions:
+                raise ToolscapeError(f"{opened.name} has no transitions. Give a folder as --out.")
             files = [(_WRITE_GRAPH[suffix](opened.graph, _not_source(opened, path)), _STATE_GRAPH)]
         else:
             from toolscape.report_contents import Contents
 
             contents = Contents(opened, horizon, estimate, goal, policy)
             files = list(_write_folder(opened, contents, path, wanted))
+    if not files:
+        raise ToolscapeError(f"{opened.name} has nothing to write as {' or '.join(wanted)}.")
     return Rows(("file", "shows"), [(str(file), about) for file, about in files])
 
 
@@ -76,21 +80,27 @@ def _write_folder(
     opened: OpenWorld, contents: Contents, folder: Path, wanted: list[str]
 ) -> Iterator[tuple[Path, str]]:
     formats = wanted or FORMATS
-    for name in ("matrix.csv", "characterisation.csv", "transitions.parquet", "states.parquet"):
-        _not_source(opened, folder / name)
-    yield from write_blocks(contents.blocks(), make_folder(folder), formats)
+    make_folder(folder)
+
+    def place(name: str) -> Path:
+        return _not_source(opened, folder / name)
+
+    yield from write_blocks(contents.blocks(), place, formats)
     if not contents.measured:
         return
     graph = opened.graph
+    if "parquet" in formats and graph.n_transitions:
+        yield export_graphs.write_transitions(graph, place("transitions.parquet")), _STATE_GRAPH
     if "parquet" in formats:
-        yield export_graphs.write_transitions(graph, folder / "transitions.parquet"), _STATE_GRAPH
         about = "Each state's entities and measures"
-        yield export_graphs.write_states(opened, folder / "states.parquet"), about
+        yield export_graphs.write_states(opened, place("states.parquet")), about
     if "graphml" in formats:
         about = "The tools and objects, with their relations"
-        yield export_graphs.write_tool_graph(opened, folder / "tools.graphml"), about
+        yield export_graphs.write_tool_graph(opened, place("tools.graphml")), about
+        if not graph.n_transitions:
+            return
         if wanted or graph.n_transitions <= _QUICK_GRAPHML:
-            yield export_graphs.write_state_graph(graph, folder / "states.graphml"), _STATE_GRAPH
+            yield export_graphs.write_state_graph(graph, place("states.graphml")), _STATE_GRAPH
         else:
             log.info("The state graph is large, so its GraphML is written only with --as graphml.")
 

@@ -15,6 +15,7 @@ from toolscape.agents.dqn_session import Job, Start, Values
 from toolscape.agents.dqn_settings import CONFIGURATIONS, DISCRETE, HYBRID, Settings
 from toolscape.agents.perception import ENTITIES
 from toolscape.agents.playing import tasks_of
+from toolscape.agents.playing_graph import GraphTasks
 from toolscape.files import write_file
 from toolscape.graph_builder.sources import to_json
 from toolscape.kg.backend import Row
@@ -40,6 +41,13 @@ class Setup:
         self.start, self._numbers = Start(self.tasks), list[int]()
         self._encoder: str | None = None
         self._inherits, self._calls = False, 0
+
+    @property
+    def version(self) -> list[Any]:
+        """Tasks that draw their own scenes stay the same when their world gets a graph."""
+        world = self.world
+        is_drawn = not isinstance(self.tasks, GraphTasks)
+        return [world.fingerprint, world.options, world.seed] if is_drawn else version_of(world)
 
     def settings(self, changes: Mapping[str, Any] | None) -> Settings:
         return (HYBRID if self.tasks.coordinates else DISCRETE).changed(changes or {})
@@ -85,7 +93,7 @@ class Setup:
         """Return the Run node for a job, before it has a result."""
         settings = {
             "family": "memory",
-            "world": version_of(self.world),
+            "world": self.version,
             "goal": self._goal,
             "hyper": job.settings.model_dump(),
             "stored": len(self._numbers),

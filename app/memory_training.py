@@ -18,8 +18,8 @@ from toolscape.kg.backend import Row
 from toolscape.kg.memory import Memory
 from toolscape.opening import log, open_world
 from toolscape.rows import Rows
-from toolscape.run_keeping import complete, read_sweep
-from toolscape.runs import INTERRUPTED, find_run, version_of
+from toolscape.run_keeping import complete, is_finished, read_sweep
+from toolscape.runs import INTERRUPTED, find_run
 from toolscape.training_setup import CHECKPOINTS, TrainingWorld, world_options
 
 if TYPE_CHECKING:
@@ -66,8 +66,9 @@ def train(
             session.train(lambda _: bar.update(min(session.steps, job.steps) - bar.n))
         outcome = conclude(session)
     except KeyboardInterrupt:
-        setup.save(job, conclude(session, tested=False), folder, INTERRUPTED)
-        log.warning("Stopped after %s steps. The run is stored, untested.", f"{session.steps:,}")
+        if not is_finished(settings.get("store"), setup.row(job)):
+            setup.save(job, conclude(session, tested=False), folder, INTERRUPTED)
+            log.warning("The run is stored, untested, after %s steps.", f"{session.steps:,}")
         raise
     return _rows([setup.save(job, outcome, folder)])
 
@@ -139,7 +140,7 @@ def evaluate(
         row = find_run(opened, run)
         saved, details = json.loads(row["settings"]), json.loads(row["details"])
         setup = Setup(opened, settings.get("store"), saved["goal"])
-        if saved["world"] != version_of(setup.world):
+        if saved["world"] != setup.version:
             raise ToolscapeError(f"The world has changed since {row['name']}. Train again.")
         stored = Memory(opened.store).load(opened.name, details["remembers"])
     remembered = {each.name: each.episode for each in stored}

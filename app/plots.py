@@ -49,7 +49,7 @@ def short(number: float) -> str:
 
 class _Axis:
     def __init__(self, label: str, shown: Sequence[Any], ends: tuple[int, int]) -> None:
-        parts = [np.ravel(part) for part in shown if part is not None]
+        parts = [np.ravel(part) for part in shown if part is not None and np.size(part)]
         values = np.concatenate(parts or [np.zeros(1)])
         low, high = float(values.min()), float(values.max())
         high = max(high, low + 1e-9) if high > low else low + 1

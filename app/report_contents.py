@@ -17,7 +17,7 @@ from toolscape.empowerment.results import Result
 from toolscape.files import FilePath
 from toolscape.kg.memory import Memory
 from toolscape.matrices import characterisation_rows, matrix_rows
-from toolscape.opening import OpenWorld, incompleteness
+from toolscape.opening import OpenWorld, incompleteness, log
 from toolscape.plots import draw_links
 from toolscape.report_landscapes import Canvas, amount
 from toolscape.report_sections import Section
@@ -103,6 +103,12 @@ class Contents:
     ) -> None:
         found = opened.store.world(opened.name)
         is_played = found and not found.has_graph and not (horizon or goal or policy)
+        if is_played:
+            log.info(
+                "%s was only played, so this covers its runs and episodes. If it can have a graph, "
+                "--horizon adds the analysis.",
+                opened.name,
+            )
         self.measured = None if is_played else Measured(opened, horizon, estimate)
         self.world = found if found and is_played else opened.stored
         canvas = self.measured.canvas if self.measured else None

@@ -12,10 +12,10 @@ import numpy as np
 from markupsafe import Markup
 
 from toolscape.agents import gnn_scene
-from toolscape.agents.gnn_planner import Planner, is_best
+from toolscape.agents.gnn_planner import is_best
 from toolscape.agents.gnn_scene import GOAL, Scene
 from toolscape.blocks import Block, Chapter, Figure, Table
-from toolscape.choosing import Chooser, Texts, load_policy
+from toolscape.choosing import Chooser, Texts, load_policy, needs_no_tool
 from toolscape.drawing import templates
 from toolscape.empowerment.arrays import Floats
 from toolscape.empowerment.selection import listed
@@ -49,13 +49,11 @@ class _Choices:
         self._tools, self._start = chooser.tools, int(graph.starts[0]) if len(graph.starts) else 0
         self._policy = load_policy(policy) if policy or find_spec("torch_geometric") else None
         self._measures = cache(chooser.local_measures)
-        self._joint, planner = self.goal.joint_in(graph), Planner(graph)
-        self._plans = cache(lambda now: planner.plans(self.goal.is_met(self._joint, now)))
         self._letters = [*map(_letter, range(len(graph.tools))), "–"]
 
     def blocks(self) -> Iterator[Block]:
         name = self._graph.state_names[self._start].as_py()
-        exact = self._chooser.planned(self._plans(self._joint[self._start]), self._start)
+        exact = self._chooser.by_planner(self._start)
         best = listed([row["tool"] for row in exact if row["chosen"]], "or")
         if not self._policy:
             yield f"From {name}, the planner takes {best}. The GNN needs the agents extra."
@@ -86,14 +84,17 @@ class _Choices:
             return
         part = self._canvas[0].at_start
         states = part.states[:MOST_CELLS].tolist()
-        costs = [self._plans(self._joint[state]).costs[state] for state in states]
+        costs = [self._chooser.plans(state).costs[state].copy() for state in states]
         body, best = len(self._tools) - 1, [is_best(each) for each in costs]
         key = ", ".join(map(" ".join, zip(self._letters, self._tools, strict=True)))
         caption = f"{key}. {part.caption}"
         caption += f" Only {MOST_CELLS} cells are shown." * (len(part.states) > MOST_CELLS)
         if self._policy:
-            verdicts = self._policy.judge_all([self._view(state)[1] for state in states])
-            picks = [int(verdict.logits.argmax()) for verdict in verdicts]
+            scenes = [self._view(state)[1] for state in states]
+            picks = [
+                body if needs_no_tool(scene) else int(verdict.logits.argmax())
+                for scene, verdict in zip(scenes, self._policy.judge_all(scenes), strict=True)
+            ]
             misses = [not each[pick] for each, pick in zip(best, picks, strict=True)]
             yield Figure(
                 "The GNN's choice",

@@ -81,7 +81,7 @@ def _run_experiment(name: str, job: Job, root: Path) -> tuple[str, ...]:
     blocks = experiment.make(job).blocks
     results = [block for block in blocks if isinstance(block, str)]
     shown = [block for block in blocks if isinstance(block, Figure | Table)]
-    list(write_blocks(shown, folder, ("svg", "csv")))
+    list(write_blocks(shown, folder.joinpath, ("svg", "csv")))
     _write_settings(folder, name=name, shows=experiment.shows, size=job.size, results=results)
     return name, _OURS, results[0], str(folder)
 

@@ -38,10 +38,18 @@ def store_run(
         run = run | {"status": FAILED, "details": to_json(error)}
     else:
         run = run | {name: getattr(result, name) for name in _MEASURED}
+        run["tool"] = run["tool"] or result.details.get("tool_used")
         run |= {"status": status, "curve": to_json(result.curve)}
         run |= {"details": to_json(result.details | details)}
     store.save_runs(run["world"], [run])
     return run
+
+
+def is_finished(location: Location, run: Row) -> bool:
+    """Whether the store has this run's result, which an interrupted repeat must not replace."""
+    with Store(location) as store:
+        stored = store.runs(run["world"])
+    return any((each["name"], each["status"]) == (run["name"], FINISHED) for each in stored)
 
 
 def save_run(

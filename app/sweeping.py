@@ -16,7 +16,7 @@ from toolscape.files import FilePath, make_folder
 from toolscape.kg.backend import Row
 from toolscape.opening import open_world
 from toolscape.rows import Rows
-from toolscape.run_keeping import complete, read_sweep
+from toolscape.run_keeping import complete, read_sweep, save_run
 from toolscape.runs import run_rows
 from toolscape.training_setup import (
     CHECKPOINTS,
@@ -70,7 +70,7 @@ def sweep(
         Guidance(r, (), tool, h, held, b) for r, (h, held), b in product(rewards, pairs, weights)
     ]
     with open_world(world, **world_options(settings)) as opened:
-        setup = Setup(opened, settings.get("store"), goal, objects, step_cost)
+        setup = Setup(opened, goal, objects, step_cost)
         guidances = dict.fromkeys(setup.select(opened, wanted, select_by, policy))
         stored = opened.store.runs(opened.name)
     plans = [Plan(g, None, hyper, s, steps, until_converged) for g, s in product(guidances, seeds)]
@@ -92,6 +92,6 @@ def sweep(
         yield from refused
 
     def save(name: str, result: Any) -> Row:
-        return setup.save(setup.row(jobs[name]), result, folder)
+        return save_run(settings.get("store"), setup.row(jobs[name]), result, folder)
 
     return run_rows(complete(jobs, stored, train, save))

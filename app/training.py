@@ -14,9 +14,10 @@ from toolscape.empowerment.errors import ToolscapeError, check_count
 from toolscape.families import AgentOptions, in_any_family
 from toolscape.files import FilePath, make_folder
 from toolscape.graph_builder.extras import require
-from toolscape.opening import log, open_world
+from toolscape.opening import open_world
 from toolscape.rows import Rows
-from toolscape.runs import INTERRUPTED, find_run, run_rows, version_of
+from toolscape.run_keeping import save_run
+from toolscape.runs import find_run, run_rows, version_of
 from toolscape.training_setup import (
     CHECKPOINTS,
     STEPS,
@@ -25,7 +26,7 @@ from toolscape.training_setup import (
     read_hyper,
     world_options,
 )
-from toolscape.watching import read_checkpoint, resume_session, watching
+from toolscape.watching import read_checkpoint, see_through
 
 if TYPE_CHECKING:
     from stable_baselines3 import A2C, PPO
@@ -76,21 +77,15 @@ def train(
     if tensorboard is not None:
         require("tensorboard", "agents", "Logging to TensorBoard")
     with open_world(world, **world_options(settings)) as opened:
-        setup = Setup(opened, settings.get("store"), goal, objects, step_cost)
+        setup = Setup(opened, goal, objects, step_cost)
         (guidance,) = setup.select(opened, [wanted], select_by, policy)
     plan = setup.with_values(Plan(guidance, None, hyper, seed, steps, until_converged))
     session, row = Session(setup.task, plan, setup.arena(live)), setup.row(plan, live)
-    folder = make_folder(checkpoints)
-    if resume:
-        resume_session(session, folder, row["name"])
-    try:
-        with watching(session, row["name"], folder, tensorboard) as watch:
-            session.train(watch)
-    except KeyboardInterrupt:
-        setup.save(row, conclude(session), folder, INTERRUPTED)
-        log.warning("Stopped after %s steps. Go on with --resume.", f"{session.steps:,}")
-        raise
-    return run_rows([setup.save(row, conclude(session), folder)])
+    store, folder = settings.get("store"), make_folder(checkpoints)
+    outcome = see_through(
+        session, row, lambda _: conclude(session), store, folder, resume, tensorboard
+    )
+    return run_rows([save_run(store, row, outcome, folder)])
 
 
 @in_any_family
@@ -152,7 +147,7 @@ def vector_env(
     hyper = read_hyper("ppo", {"gamma": gamma})
     wanted = Guidance(reward, (), tool, horizon, held_horizon, beta)
     with open_world(world, **world_options(settings)) as opened:
-        setup = Setup(opened, settings.get("store"), goal, objects, step_cost)
+        setup = Setup(opened, goal, objects, step_cost)
         (guidance,) = setup.select(opened, [wanted])
     plan = setup.with_values(Plan(guidance, None, hyper, 0, 0))
     return GraphVecEnv(Session(setup.task, plan), n_envs)
@@ -166,7 +161,7 @@ def _load(
         saved = json.loads(row["settings"])
         if saved["world"] != version_of(opened.stored):
             raise ToolscapeError(f"The world has changed since {row['name']}. Train again.")
-        setup = Setup(opened, settings.get("store"), saved["goal"], None, saved["step_cost"])
+        setup = Setup(opened, saved["goal"], None, saved["step_cost"])
     guidance = Guidance(**saved["guidance"] | {"objects": tuple(saved["guidance"]["objects"])})
     plan = Plan(guidance, None, Hyper(**saved["hyper"]), row["seed"], row["steps"])
     session = Session(

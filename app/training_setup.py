@@ -6,13 +6,11 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, TypedDict
 
 from toolscape.agents.arena import Arena
 from toolscape.agents.guidance import HORIZON, Guidance, best_tool
 from toolscape.agents.learner import ALGORITHMS, Hyper
-from toolscape.agents.outcome import Outcome
 from toolscape.agents.session import MakeArena, Plan
 from toolscape.agents.task import make_task
 from toolscape.analysis import Analysis, read_target
@@ -22,8 +20,8 @@ from toolscape.graph_builder.sources import to_json
 from toolscape.kg.backend import Row
 from toolscape.kg.store import Location
 from toolscape.opening import OpenWorld, WorldOptions, incompleteness, log
-from toolscape.run_keeping import digest, new_run, save_run
-from toolscape.runs import FINISHED, reward_label, version_of
+from toolscape.run_keeping import digest, new_run
+from toolscape.runs import reward_label, version_of
 
 STEPS = 500_000
 CHECKPOINTS = "toolscape-runs"
@@ -53,17 +51,16 @@ def read_hyper(algorithm: str, changes: Mapping[str, Any] | None) -> Hyper:
 
 
 class Setup:
-    """A task on a stored world. Once it is made, the store is opened only to save runs."""
+    """A task on a stored world. Once it is made, it needs no store."""
 
     def __init__(
         self,
         opened: OpenWorld,
-        location: Location,
         goal: str | Sequence[str] | None,
         objects: str | Sequence[str] | None,
         step_cost: bool | None,
     ) -> None:
-        self.world, self._location = opened.stored, location
+        self.world = opened.stored
         self._goal = [goal] if isinstance(goal, str) else list(goal or ())
         graph, self._step_cost = opened.graph, step_cost
         self.task = make_task(graph, self._goal, step_cost)
@@ -92,7 +89,8 @@ class Setup:
         if chooses and by != "empowerment":
             from toolscape.choosing import Chooser
 
-            tool, chooses = Chooser(opened, self._goal).for_training(by, policy), False
+            objects = () if self.task.objects else self.objects
+            tool, chooses = Chooser(opened, self._goal, objects).for_training(by, policy), False
             log.info("Selected by %s: %s.", by, tool or "no tool")
         if chooses or any(g.has_horizon and g.horizon is None for g in wanted):
             analysis = Analysis(opened, estimate=True)
@@ -160,10 +158,3 @@ class Setup:
             beta=None if guidance.beta is None else float(guidance.beta),
             settings=to_json(settings | {"budget": plan.steps}),
         )
-
-    def save(
-        self, row: Row, result: Outcome | BaseException, folder: Path, status: str = FINISHED
-    ) -> Row:
-        if isinstance(result, Outcome):
-            row = row | {"tool": row["tool"] or result.details["tool_used"]}
-        return save_run(self._location, row, result, folder, status)

@@ -18,7 +18,7 @@ from toolscape.agents.playing import open_tasks, play
 from toolscape.kg import memory_tables
 from toolscape.kg.episodes import WIDTH, Concepts, Episode
 from toolscape.kg.memory import STEPS_PER_BATCH, Memory
-from toolscape.kg.memory_index import unit_rows
+from toolscape.kg.memory_index import Index, unit_rows
 from toolscape.kg.memory_packing import pack
 from toolscape.kg.schema import StoredWorld
 from toolscape.kg.store import Store
@@ -105,8 +105,8 @@ def retrieval(memory, location):
     figure = f"{seconds:.3g} s from the shell, {call:.3g} s from Python"
     check("memory similar", figure, "brute force's answer", is_right)
 
-    seconds, index = best_of(2, lambda: memory.index("encoder"))
-    print(f"Reading the index, once a run: {seconds:.3g} s")
+    seconds, index = best_of(2, lambda: Index(*memory.embeddings("encoder")))
+    print(f"Reading all embeddings into an index: {seconds:.3g} s")
     ours, share = each(lambda query: [index.names[i] for i in index.nearest(query, TOP)[0][0]])
     check("In the loop", f"{share:.1%} of the true top {TOP}", "100%", share == 1)
     seconds, _ = best_of(3, lambda: index.nearest(queries, TOP))

@@ -1,6 +1,7 @@
 """Copying a world's memory to another store. It can be repeated, and then adds only what is new."""
 
 import hashlib
+import json
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import groupby
@@ -8,9 +9,11 @@ from itertools import groupby
 import numpy as np
 
 from toolscape.empowerment.progress import progress
+from toolscape.kg.backend import Row
 from toolscape.kg.memory import STEPS_PER_BATCH, Memory, StoredEpisode
 from toolscape.kg.memory_concepts import VALUES
 from toolscape.kg.memory_packing import pack
+from toolscape.kg.memory_tables import episode_name
 
 Twin = tuple[str, list[int]]
 """An episode's name and concept ids in the destination."""
@@ -34,6 +37,19 @@ def copy_memory(source: Memory, destination: Memory, world: str) -> None:
         recalls = [each._replace(episode=names.get(each.episode, each.episode)) for each in recalls]
         destination.forget_recalls(world, run)
         destination.log_recalls(world, run, recalls)
+    if any(old != new for old, new in names.items()):
+        runs = (_renumbered(run, names) for run in source.store.runs(world))
+        destination.store.save_runs(world, [run for run in runs if run])
+
+
+def _renumbered(run: Row, names: dict[str, str]) -> Row | None:
+    """Return a run that remembers episodes, with the numbers that their copies have."""
+    details = json.loads(run["details"] or "{}")
+    if not details.get("remembers"):
+        return None
+    copies = (names[episode_name(run["world"], number)] for number in details["remembers"])
+    details["remembers"] = [int(name.rpartition("/")[2]) for name in copies]
+    return run | {"details": json.dumps(details)}
 
 
 def _copy_episodes(

@@ -19,7 +19,7 @@ from toolscape.kg.memory_concepts import (
     column_vectors,
     vector_column,
 )
-from toolscape.kg.memory_index import Index, checked_vectors
+from toolscape.kg.memory_index import checked_vectors
 from toolscape.kg.memory_tables import with_text
 
 
@@ -81,12 +81,8 @@ class Embeddings(Access):
         found = in_order(found, "world", "number")
         return found["name"].to_pylist(), column_vectors(found["embedding"])
 
-    def index(self, encoder: str, worlds: Sequence[str] | None = None) -> Index:
-        """Read those embeddings once, for many searches that need no database."""
-        return Index(*self.embeddings(encoder, worlds))
-
     def nearest(self, name: str, k: int) -> tuple[list[str], list[list[Any]]]:
-        """Return the columns and rows of `similar-episodes`. For many searches, use `index`."""
+        """Return the columns and rows of `similar-episodes`."""
         named = library.load("similar-episodes", self._backend.dialect)
         with self.held():
             return self._backend.query(*named.bind({"episode": name, "limit": k}), False)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 MOST_STATES = 1024
 MOST_TRANSITIONS = 16_384
 MOST_RINGS = 64
+_KEY = "bits_key"
+"""A name that no entity's property can have."""
 _FIRST_RINGS = 6
 
 
@@ -127,7 +129,7 @@ def read(
     columns = _measure_columns(properties) | {"terminal": schema.FLAG}
     columns |= {about["entities"][name]: schema.TEXT for name in objects}
     radius = around.radius()
-    states = around.rows(radius, "", "u", columns, {"key": "u"}).sort_by("id")
+    states = around.rows(radius, "", "u", columns, {_KEY: "u"}).sort_by("id")
     transitions = around.rows(
         radius - 1,
         "-[t:TRANSITION]->(v:State)",
@@ -137,7 +139,7 @@ def read(
     )
     store.check_current(world)
     for place, end in enumerate(("source", "target")):
-        ids = states["id"].take(pc.index_in(transitions[end], states["key"]))
+        ids = states["id"].take(pc.index_in(transitions[end], states[_KEY]))
         transitions = transitions.set_column(place, end, ids)
     # Names take longer to read than all the rest, and nothing here may depend on them.
     states = states.append_column("name", states["id"]).append_column("start", states["terminal"])

@@ -112,3 +112,15 @@ def test_the_report_marks_its_estimates(monkeypatch):
     page = Path(toolscape.report("continuous/tools", "shed.html", **SMALL)).read_text()
     assert "use rake" in page and "an estimated" in page and "hand x" in page
     assert "pairs were observed" not in page
+
+
+def test_what_needs_transitions_is_refused_or_left_out(monkeypatch):
+    monkeypatch.setattr("toolscape.report_continuous._GRID", 2)
+    tiny = {"options": {"samples": 8}}
+    with pytest.raises(ToolscapeError, match="no transitions"):
+        toolscape.select("continuous/puck", by="planner", goal="puck", **tiny)
+    with pytest.raises(ToolscapeError, match="no transitions"):
+        toolscape.export("continuous/puck", "puck.parquet", **tiny)
+    toolscape.train("continuous/puck", "none", steps=16, learner={"n_steps": 2}, **tiny)
+    written = toolscape.export("continuous/puck", "out", formats="parquet,graphml", **tiny)
+    assert [Path(row["file"]).name for row in written] == ["states.parquet", "tools.graphml"]

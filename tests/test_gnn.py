@@ -265,3 +265,10 @@ def test_the_report_maps_the_choice_and_its_reasons():
     page = toolscape.report("house.csv", "b.html", 1, goal="lamp=dim").read_text()
     assert "the GNN takes dimmer and the exact planner dimmer" in page
     assert "glow" in page.partition("The states that decided")[2]
+
+
+@pytest.mark.parametrize("name", ["key", "source", "id"])
+def test_an_object_may_be_named_like_a_column_of_the_store(name):
+    table = (EXAMPLES / "door.csv").read_text()
+    Path("renamed.csv").write_text(table.replace("object.door", f"object.{name}"))
+    assert toolscape.select("renamed.csv", by="gnn", goal=f"{name}=gone")[0]["tool"] == "axe"

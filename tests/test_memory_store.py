@@ -184,7 +184,7 @@ def test_copying_there_and_back_loses_nothing(store, tmp_path):
             names, found = memory.embeddings(encoder.name)
             assert names == [f"w/{2 + shift}", f"w/{6 + shift}"]
             np.testing.assert_array_equal(found, vectors[[1, 5]])
-            assert (len(memory.index("old", ["w"])), len(memory.index("old", ["v"]))) == (3, 0)
+            assert [len(memory.embeddings("old", [world])[0]) for world in "wv"] == [3, 0]
             assert_same(replace(memory.concepts("eyes"), ids=concepts.ids), concepts)
             moved = [r._replace(episode=f"w/{n + shift}") for n, r in enumerate(log, 2)]
             assert memory.recalls("w", "r") == moved

@@ -177,3 +177,11 @@ def test_a_notebook_shows_reports_states_and_rows(page, odd):
     assert SCRIPT in page.frame_locator("iframe").locator(".answer").inner_text()
     assert page.evaluate("document.images[0].naturalWidth") > 0
     assert html.escape(SCRIPT) in toolscape.analyze(odd, 1)._repr_html_()
+
+
+def test_no_exported_table_replaces_the_worlds_own_file():
+    shutil.copy(EXAMPLES / "door.csv", "episodes.csv")
+    toolscape.memory.record("episodes.csv", 2)
+    with pytest.raises(ToolscapeError, match="the world's own file"):
+        toolscape.export("episodes.csv", ".", formats="csv")
+    assert Path("episodes.csv").read_bytes() == (EXAMPLES / "door.csv").read_bytes()

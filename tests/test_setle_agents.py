@@ -228,3 +228,15 @@ def test_bad_input_is_named(given, message):
 def test_an_interval_is_students():
     # The standard error is 0.1 / sqrt(3), and t for two degrees of freedom is 4.303.
     assert with_interval([0.4, 0.5, 0.6]) == "0.50 ± 0.25"
+
+
+def test_a_run_keeps_its_memory_when_its_world_is_built_or_copied():
+    toolscape.memory.record(EMPTY, episodes=4, **SHORT)
+    toolscape.train(EMPTY, memory="episodic", steps=16, learner=TINY, **SHORT)
+    before = toolscape.evaluate(EMPTY, episodes=20, **SHORT)
+    toolscape.build(EMPTY, **SHORT)
+    toolscape.memory.record(EMPTY, episodes=3, seed=9, store="other", **SHORT)
+    toolscape.copy(EMPTY, "other", replace=True, **SHORT)
+    (run,) = toolscape.query("MATCH (r:Run) RETURN r.details AS details", store="other")
+    assert json.loads(run["details"])["remembers"][:4] == [4, 5, 6, 7]
+    assert toolscape.evaluate(EMPTY, episodes=20, store="other", **SHORT) == before

@@ -225,3 +225,23 @@ toolscape.train("room.toml", steps=512)
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_an_interrupted_repeat_leaves_the_finished_run_as_it_was(monkeypatch):
+    def interrupted(session, watch, train=Session.train):
+        train(session, lambda _: session.steps > 1000 and signal.raise_signal(signal.SIGINT))
+
+    (row,) = toolscape.train("room.toml", steps=4096)
+    file = Path(f"toolscape-runs/{row['run']}.npz")
+    before = stored_runs(), file.read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Session, "train", interrupted)
+        patch.setattr("toolscape.watching._CHECKPOINT_SECONDS", 0)
+        toolscape.train("room.toml", steps=4096)
+    assert (stored_runs(), file.read_bytes()) == before
+    assert toolscape.train("room.toml", steps=4096, resume=True)[0]["run"] == row["run"]
+
+
+def test_two_values_for_one_object_cannot_both_be_met():
+    with pytest.raises(ToolscapeError, match="No sequence of actions"):
+        toolscape.train("room.toml", goal=["box=1,1", "box=2,1"])

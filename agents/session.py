@@ -53,7 +53,8 @@ class Session:
         # Separate streams, so that every reward starts from the same weights.
         self._rngs = learning, _, novelty = np.random.default_rng(plan.seed).spawn(3)
         self.seen = Observations(task.graph)
-        self.learner = Learner(self.seen, task.graph.n_actions, hyper, learning)
+        with threadpool_limits(1, "blas"):
+            self.learner = Learner(self.seen, task.graph.n_actions, hyper, learning)
         span, values = task.span(hyper.gamma), plan.values
         if values is not None and guidance.reward == "potential":
             values = span * values

@@ -61,6 +61,8 @@ def make_task(graph: StateGraph, goal: Sequence[str] = (), step_cost: bool | Non
     A goal pays +1 or, with `step_cost`, every step before it costs 1. A pair that was never
     observed leaves the state as it is.
     """
+    if "continuous" in graph.meta:
+        raise ToolscapeError("This world is continuous, so only PPO and SAC can play it.")
     graph = _completed(graph)
     sources, targets = graph.outcome_pairs() // graph.n_actions, graph.targets
     own = graph.meta.get("task", {})

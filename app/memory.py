@@ -197,8 +197,8 @@ def _find_run(memory: Memory, world: str | None, run: str | None) -> tuple[str, 
     runs = [(name, each) for name in worlds for each in logged.get(name, ())]
     if not runs:
         raise ToolscapeError(
-            "No run has logged what it recalled. Train an agent that uses memory first: see "
-            "toolscape train --help."
+            "No run has logged what it recalled. Record episodes of a task, and then train on it "
+            "with --memory episodic."
         )
     fitting = [pair for pair in runs if pair[1] == run]
     fitting = fitting or [pair for pair in runs if pair[1].startswith(run or "")]

@@ -1,6 +1,6 @@
 """The `query` call: named queries, or any Cypher."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +19,7 @@ from toolscape.opening import OpenWorld, log
 from toolscape.rows import Rows
 
 _MEASURES_HINT = "Measures are there to query once `toolscape analyze` has stored them."
+_SHORTER_BOUNDS = (6, 12, 20, 40, 80)
 _MEMORY_HINT = "`toolscape memory list` shows the episodes that there are to query."
 
 
@@ -54,14 +55,31 @@ def query(
     if world is not None:
         given["world"] = world
     with Store(store) as opened:
-        text = name_or_cypher
-        if library.is_name(text):
-            text, given = bind(opened, library.load(text, opened.backend.dialect), given)
-        rows = Rows(*opened.backend.query(text, given, write))
+        for text, values in _statements(opened, name_or_cypher, given):
+            if rows := Rows(*opened.backend.query(text, values, write)):
+                break
     if not rows and library.is_name(name_or_cypher):
         is_on_memory = any(f":{label}" in text for label in MEMORY_NODES)
         log.info("No rows. %s", _MEMORY_HINT if is_on_memory else _MEASURES_HINT)
     return rows
+
+
+def _statements(
+    store: Store, name_or_cypher: str, given: dict[str, Any]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield what to run, until one gives rows."""
+    if not library.is_name(name_or_cypher):
+        yield name_or_cypher, given
+        return
+    named = library.load(name_or_cypher, store.backend.dialect)
+    text, values = bind(store, named, given)
+    if (named.name, store.backend.dialect) == ("shortest-plan", "embedded"):
+        # Ladybug lists a path to every state within the bound before it takes the shortest.
+        declared = {name: values[name] for name in named.parameters}
+        for steps in _SHORTER_BOUNDS:
+            if steps < values["steps"]:
+                yield named.bind(declared | {"steps": steps})[0], values
+    yield text, values
 
 
 def bind(store: Store, named: library.Query, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:

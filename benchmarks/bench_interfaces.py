@@ -133,7 +133,8 @@ def measure(kind, make_store, side, seed):
         runs, words = 1 + feature.repeats, words_of(feature, worlds["shell"], stores["shell"])
         seconds, _ = best_of(runs, lambda f=feature: f.call(world, store))
         yield feature.name, "Python", kind, len(states), seconds, floor
-        start = start_up(f"click numpy pyarrow.compute {bare.libraries} {feature.libraries}")
+        tables = "pyarrow.compute " * bool(feature.libraries)
+        start = start_up(f"click numpy pyarrow {bare.libraries} {tables}{feature.libraries}")
         seconds, _ = best_of(runs, lambda words=words: command(words))
         yield feature.name, "shell", kind, len(states), seconds, floor and floor + start
 

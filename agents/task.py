@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints
-from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.errors import ToolscapeError, known_name, unknown_name
 from toolscape.empowerment.graph import MISSING, StateGraph
 from toolscape.empowerment.paths import reachable
 from toolscape.empowerment.threads import kernel
@@ -102,8 +102,7 @@ def make_task(graph: StateGraph, goal: Sequence[str] = (), step_cost: bool | Non
 def read_goal_item(values: Mapping[str, Sequence[str]], text: str) -> tuple[str, str | None]:
     """Read `OBJECT` or `OBJECT=VALUE`, given the values of each entity."""
     name, equals, value = (text, "", "") if text in values else text.partition("=")
-    if name not in values:
-        raise unknown_name("object", name, values)
+    name = known_name("object", name, values)
     if equals and value not in values[name]:
         raise unknown_name(f"value of {name}", value, values[name])
     return name, value if equals else None

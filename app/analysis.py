@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from toolscape.empowerment.channel import MAX_HORIZON, Channel
-from toolscape.empowerment.errors import unknown_name
+from toolscape.empowerment.errors import known_name, unknown_name
 from toolscape.empowerment.graph import BODY
 from toolscape.empowerment.results import NO_HORIZON, WHOLE_STATE, Landscape, Result, target_name
 from toolscape.empowerment.selection import MEASURES, pareto
@@ -35,10 +35,10 @@ def read_target(objects: str | Sequence[str] | None, entities: Sequence[str]) ->
     for name in [objects] if isinstance(objects, str) else objects or ():
         if name == WHOLE_STATE and name not in entities:
             return ()
+        if not entities:
+            raise unknown_name("object", name, [WHOLE_STATE])
         parts = [name] if name in entities else name.split("+")
-        if not set(parts) <= set(entities):
-            raise unknown_name("object", name, entities or [WHOLE_STATE])
-        target += parts
+        target += [known_name("object", part, entities) for part in parts]
     return tuple(sorted(set(target)))
 
 

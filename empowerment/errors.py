@@ -26,6 +26,14 @@ def check_count(name: str, value: int, least: int = 1) -> None:
         raise ToolscapeError(f"{name} must be a whole number, at least {least}, not {value!r}.")
 
 
+def known_name(kind: str, name: str, known: Collection[str]) -> str:
+    """Return `name` or, since a header may come in capitals, the one that differs only in case."""
+    alike = [name] if name in known else [k for k in known if k.casefold() == name.casefold()]
+    if len(alike) != 1:
+        raise unknown_name(kind, name, known)
+    return alike[0]
+
+
 def unknown_name(kind: str, name: str, known: Collection[str]) -> ToolscapeError:
     """Return the error for a name that does not exist, suggesting the nearest that does."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from toolscape.empowerment.arrays import Bools, Floats, Ints, renumber
-from toolscape.empowerment.errors import ToolscapeError, unknown_name
+from toolscape.empowerment.errors import ToolscapeError, known_name, unknown_name
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -241,9 +241,7 @@ class StateGraph:
         return self.with_outcomes(pairs, self.targets[self.intended], np.ones(len(pairs)))
 
     def entity(self, name: str) -> Entity:
-        if name not in self.entities:
-            raise unknown_name("object", name, self.entities)
-        return self.entities[name]
+        return self.entities[known_name("object", name, self.entities)]
 
     def allowed_pairs(self, tool: str | None) -> Bools:
         """Return, with shape (states, actions), the observed pairs that `tool` may use."""

@@ -1,5 +1,7 @@
 """Transition tables, Gymnasium `P` tables and NetworkX graphs."""
 
+from pathlib import Path
+
 import gymnasium
 import networkx as nx
 import numpy as np
@@ -212,3 +214,16 @@ def test_networkx_round_trip(seed):
 def test_a_plain_networkx_graph_has_an_action_per_edge():
     graph = build_graph(nx.star_graph(4))
     assert measure_empowerment(graph, 1).tolist() == [2, 0, 0, 0, 0]
+
+
+def test_an_object_in_capitals_is_found_in_any_case():
+    clean = Path(__file__).parent.parent / "examples/door.csv"
+    header, body = clean.read_text().split("\n", 1)
+    Path("loud.csv").write_text(f"{header.upper()}\n{body}")
+    for call in (
+        lambda world: toolscape.measure(world, 2, objects="door"),
+        lambda world: toolscape.select(world, "door", horizon=2),
+        lambda world: toolscape.select(world, by="planner", goal="door=gone"),
+        lambda world: toolscape.measure_latency(toolscape.build_graph(world), ["door"]).tolist(),
+    ):
+        assert call("loud.csv") == call(clean)

@@ -81,9 +81,9 @@ def comparison(groups: Sequence[Group]) -> Iterator[Block]:
             lines.append(
                 Series(name, group.curves[0]["step"], values.mean(0), values.min(0), values.max(0))
             )
-        yield Figure(
-            title, draw_lines(lines, "steps", label), "With exploration on. Bands span the seeds."
-        )
+        caption = "With exploration on. Bands span the seeds."
+        caption += " Successes end soonest, so the first points run high." * (key == "success")
+        yield Figure(title, draw_lines(lines, "steps", label), caption)
 
 
 def with_interval(values: ArrayLike) -> str:

@@ -8,7 +8,7 @@ import toolscape
 
 MINIGRID = {"minigrid", "PIL"}
 AGENTS = {*MINIGRID, "pymunk", "safetensors", "sklearn", "stable_baselines3", "tensorboard"}
-AGENTS |= {"torch", "torch_geometric"}
+AGENTS |= {"loky", "torch", "torch_geometric"}
 BRINGS = {
     "minihack": {"minihack", "nle", "PIL"},
     "minigrid": MINIGRID,
@@ -28,5 +28,8 @@ for module in pkgutil.walk_packages(toolscape.__path__, "toolscape."):
         importlib.import_module(module.name)
     except ModuleNotFoundError as error:
         if error.name.partition(".")[0] not in absent:
+            raise
+    except toolscape.ToolscapeError as error:
+        if not any(f"[{extra}]" in str(error) for extra in BRINGS if BRINGS[extra] & absent):
             raise
 print(f"Imports work with {', '.join(sys.argv[1:]) or 'no extra'}.")

@@ -85,14 +85,9 @@ def find_state(world: OpenWorld, text: str | None) -> int:
         named = backend.read(query, name=str(text), world=stored.name)
         if named or text != "start":
             return (named[0] if named else _interpret(world, str(text)))["id"] - stored.first_id
-    label = "State" if backend.dialect == "embedded" else "ToolscapeState"
-    starts = backend.read(
-        f"MATCH (s:{label}) WHERE s.id >= {stored.first_id:d} AND s.id < {stored.end_id:d} "
-        "AND s.start RETURN s.id AS id ORDER BY id LIMIT 1"
-    )
-    if not starts:
+    if not (start := world.store.first_start(stored, id_only=True)):
         raise ToolscapeError(f"World {stored.name!r} names no start. Give a state with --state.")
-    return starts[0]["id"] - stored.first_id
+    return start["id"] - stored.first_id
 
 
 def find_states(world: OpenWorld, texts: Sequence[str]) -> list[Row]:
@@ -104,13 +99,13 @@ def find_states(world: OpenWorld, texts: Sequence[str]) -> list[Row]:
 def _interpret(world: OpenWorld, text: str) -> Row:
     store, stored = world.store, world.stored
     properties = stored.about["entities"]
-    starts = sorted(store.find_states(stored, {"start": True}), key=lambda row: row["id"])
+    start = store.first_start(stored)
     if (plan := read_plan(text, stored.about["actions"])) is not None:
-        if not starts:
+        if not start:
             raise ToolscapeError(f"World {stored.name!r} names no start. Give a state's name.")
-        return _follow(world, starts[0], plan) if plan else starts[0]
+        return _follow(world, start, plan) if plan else start
     if "=" not in text:
-        example = f" One is named {starts[0]['name']!r}." if starts else ""
+        example = f" One is named {start['name']!r}." if start else ""
         raise ToolscapeError(f"World {stored.name!r} has no state named {text!r}.{example}")
     values = read_values(text, properties)
     matches = store.find_states(stored, {properties[name]: v for name, v in values.items()})
@@ -118,7 +113,7 @@ def _interpret(world: OpenWorld, text: str) -> Row:
         raise ToolscapeError(f"World {stored.name!r} has no state with {text}.")
 
     def differences(row: Row) -> int:
-        return sum(row[name] != start[name] for name in properties.values() for start in starts[:1])
+        return sum(row[name] != start[name] for name in properties.values()) if start else 0
 
     matches.sort(key=lambda row: (differences(row), row["id"]))
     if len(matches) > 1 and differences(matches[0]) == differences(matches[1]):

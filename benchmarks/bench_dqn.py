@@ -46,6 +46,8 @@ def main():
     timeline = Corpus(list(play(tasks, 50))).timeline
     rows = np.random.default_rng(0).integers(timeline.size, size=DISCRETE.batch_size)
     singles = [to_graphs(timeline, timeline.windows_at(row[None])) for row in rows]
+    for nodes in (store for single in singles for store in single.node_stores):
+        del nodes.batch  # collating makes its own
     ours, _ = best_of(20, lambda: to_graphs(timeline, timeline.windows_at(rows)))
     theirs, _ = best_of(20, lambda: Batch.from_data_list(singles))
     compare(f"A batch of {len(rows)} windows", ours, "Batch.from_data_list", theirs, 2)

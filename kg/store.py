@@ -135,13 +135,22 @@ class Store:
             f"s.{quoted(name)} {'IN' if isinstance(value, list) else '='} $value{number}"
             for number, (name, value) in enumerate(values.items())
         ]
-        wanted = ["id", "name", *world.about["entities"].values()]
         return self.backend.read(
             f"MATCH (s:State) WHERE s.world = $world AND {' AND '.join(tests)} "
-            f"RETURN {', '.join(f's.{quoted(name)} AS {quoted(name)}' for name in wanted)}",
+            f"RETURN {_identifying(world)}",
             world=world.name,
             **{f"value{number}": value for number, value in enumerate(values.values())},
         )
+
+    def first_start(self, world: StoredWorld, *, id_only: bool = False) -> Row | None:
+        """Return it as `find_states` would. Going by id, Neo4j stops at the first that it meets."""
+        label = "State" if self.backend.dialect == "embedded" else "ToolscapeState"
+        wanted = "s.id AS id" if id_only else _identifying(world)
+        found = self.backend.read(
+            f"MATCH (s:{label}) WHERE s.id >= {world.first_id:d} AND s.id < {world.end_id:d} "
+            f"AND s.start WITH s ORDER BY s.id LIMIT 1 RETURN {wanted}"
+        )
+        return found[0] if found else None
 
     def results(self, world: StoredWorld) -> list[Result]:
         rows = self._nodes("Result", "world", world.name)
@@ -265,6 +274,11 @@ class Store:
             f"RETURN {wanted} ORDER BY n.key",
             value=value,
         )
+
+
+def _identifying(world: StoredWorld) -> str:
+    wanted = ["id", "name", *world.about["entities"].values()]
+    return ", ".join(f"s.{quoted(name)} AS {quoted(name)}" for name in wanted)
 
 
 def _world_row(world: StoredWorld) -> Row:

@@ -203,8 +203,12 @@ class Chooser:
     def _joint(self) -> Ints:
         return self.goal.joint_in(self._opened.graph)
 
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self._opened.graph)
+
     def _plan(self, now: int) -> Plans:
-        return Planner(self._opened.graph).plans(self.goal.is_met(self._joint, now))
+        return self._planner.plans(self.goal.is_met(self._joint, now))
 
     @cached_property
     def _stored(self) -> tuple[Relations, list[list[str]]]:

@@ -92,27 +92,27 @@ def finish(
     jobs: Sequence[tuple[Setup, Plan]], folder: Path, workers: int, ray: str | None = None
 ) -> list[Row]:
     """Return each job's run, after training those that are not stored yet."""
-    rows = [setup.row(plan) for setup, plan in jobs]
-    numbers = {row["name"]: number for number, row in enumerate(rows)}
+    named = {setup.row(plan)["name"]: (setup, plan) for setup, plan in jobs}
     stored = [run for setup in {setup for setup, _ in jobs} for run in setup.stored]
 
     def train(missing: list[str]) -> Iterator[tuple[str, Any]]:
         import toolscape.agents.baerle_session  # noqa: F401 - loaded once here, not in each worker
 
-        plans = ((name, (numbers[name], jobs[numbers[name]][1])) for name in missing)
-        makers = [setup.make for setup, _ in jobs]
-        return run_anywhere(makers, plans, _work, workers, ray, jobs[0][1].device)
+        work = {name: (setup.make, plan) for name, (setup, plan) in named.items()}
+        names = ((name, name) for name in missing)
+        return run_anywhere(work, names, _work, workers, ray, jobs[0][1].device)
 
     def save(name: str, result: Any) -> Row:
-        return save_run(jobs[numbers[name]][0].location, rows[numbers[name]], result, folder)
+        setup, plan = named[name]
+        return save_run(setup.location, setup.row(plan), result, folder)
 
-    return complete(numbers, stored, train, save)
+    return complete(named, stored, train, save)
 
 
-def _work(makers: Sequence[Callable[[], Env]], job: tuple[int, Plan]) -> Outcome:
+def _work(work: Mapping[str, tuple[Callable[[], Env], Plan]], name: str) -> Outcome:
     from toolscape.agents.baerle_session import run
 
-    return run(makers[job[0]], job[1])
+    return run(*work[name])
 
 
 def note_limits(plan: Plan, details: Mapping[str, Any]) -> None:

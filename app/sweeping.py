@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import product
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -75,9 +76,10 @@ def sweep(
         stored = opened.store.runs(opened.name)
     plans = [Plan(g, None, hyper, s, steps, until_converged) for g, s in product(guidances, seeds)]
     jobs = {setup.row(plan)["name"]: plan for plan in plans}
-    folder = make_folder(checkpoints)
+    folder = cache(lambda: make_folder(checkpoints))
 
     def train(missing: list[str]) -> Iterator[tuple[str, Any]]:
+        folder()  # so that a bad one is refused before any work
         setup.task.optimum  # noqa: B018 - found once here, not in each worker
         refused: list[tuple[str, Any]] = []
 
@@ -92,6 +94,6 @@ def sweep(
         yield from refused
 
     def save(name: str, result: Any) -> Row:
-        return save_run(settings.get("store"), setup.row(jobs[name]), result, folder)
+        return save_run(settings.get("store"), setup.row(jobs[name]), result, folder())
 
     return run_rows(complete(jobs, stored, train, save))

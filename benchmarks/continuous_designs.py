@@ -14,44 +14,17 @@ import toolscape
 from toolscape.agents.continuous.config import ALGORITHMS
 from toolscape.agents.continuous.trainer import ContinuousTrainer
 from toolscape.agents.rewards import Baerle, Frontier, NoReward
-from toolscape.agents.rewards.learned_bonuses import FrontierBonus
 from toolscape.agents.training.trainer import RunConfig
-from toolscape.empowerment.continuous.estimator import BitsWithVariance
 from toolscape.graph_builder.continuous.env import ContinuousEnv, Plays
 from toolscape.graph_builder.continuous.worlds import EPISODE_STEPS
 
 SEEDS, BUDGET = range(3), 100_000
-HELD_ACTIONS, LONGEST_LATENCY = 32, 16
-
-
-class LatencyBonus(FrontierBonus):
-    """Φ falls with the steps until held actions put the object's mean a deviation apart."""
-
-    @torch.no_grad()
-    def empowerment(self, states):
-        (model,), shape = self.ensemble.models(), (len(states), HELD_ACTIONS, -1)
-        held = torch.randn(HELD_ACTIONS, self._action_size, generator=self._rng).mul(1.5)
-        actions = held.clamp(-1, 1).repeat(len(states), 1)
-        rows, variance, apart = states.repeat_interleave(HELD_ACTIONS, 0), 0, []
-        for _ in range(LONGEST_LATENCY):
-            rows, std = model(rows, actions)
-            variance = variance + std[:, self._sensor].reshape(shape) ** 2
-            mean = rows[:, self._sensor].reshape(shape)
-            apart.append((mean.amax(1) - mean.amin(1) > variance.amin(1).sqrt()).any(1))
-        spare = torch.stack(apart).cummax(0).values.sum(0).numpy() / 4  # 0 to 4, as the bits are
-        return BitsWithVariance(spare, 0 * spare)
-
-
-class Latency(Frontier):
-    def start(self, context):
-        return LatencyBonus(self, context)
-
 
 DESIGNS = {
     "none": NoReward(),
     "bits": Baerle(uncertainty="particles", variance_weight=0, backoff=Frontier().backoff),
-    "rise in bits": Frontier(rarity_weight=0),
-    "fall in latency": Latency(rarity_weight=0),
+    "rise in bits": Frontier(beta=0.5, control_weight=1, latency_weight=0, rarity_weight=0),
+    "fall in latency": Frontier(beta=0.5, control_weight=0, rarity_weight=0),
     **{
         f"baerle, {kind}": Baerle(uncertainty=kind, backoff=Frontier().backoff)
         for kind in ("particles", "ensemble")

@@ -52,16 +52,17 @@ class _Estimated(_Learned):
 
 
 class Frontier(_Estimated):
-    """β × the rise in Φ, which is the bits of control over the objects plus their state's rarity.
+    """β × the rise in Φ: the bits of control over the objects, its nearness, and their rarity.
 
     It pays for gaining control and for taking the objects where they have seldom been. Idling and
     loops earn nothing.
     """
 
-    beta: Weight = 0.5
+    beta: Weight = 0.25
     backoff: NonNegative = 0.5
-    control_weight: NonNegative = 1.0
-    """At 0 no dynamics are learned."""
+    control_weight: NonNegative = 0.5
+    latency_weight: NonNegative = 0.25
+    """For each step by which control is nearer. With this and the last at 0, nothing is learned."""
     rarity_weight: NonNegative = 1.0
 
     def start(self, context: Context) -> Bonus:

@@ -17,8 +17,10 @@ from toolscape.agents.envs.sensors import read_objects
 from toolscape.agents.networks.dynamics import Ensemble, Networks
 from toolscape.agents.rewards.base import Bonus, Context, Transitions
 from toolscape.agents.rewards.rarity import Rarity
+from toolscape.empowerment.common.arrays import Floats
 from toolscape.empowerment.continuous.devices import read_device
 from toolscape.empowerment.continuous.estimator import BitsWithVariance, Estimator
+from toolscape.empowerment.continuous.latency import LONGEST, draw_actions, hold, steps_apart
 from toolscape.empowerment.continuous.svgd import estimate_bits
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.continuous.env import check_spaces
@@ -30,6 +32,11 @@ _FIRST_FIT = 4
 _REMEMBERED_SUBSETS = 8
 _CANDIDATES = 2048
 _GRID = 15
+_HELD_ACTIONS = 32
+_SURELY_APART = 1
+"""In deviations. With less, a learned model's small errors would pass for control."""
+_STEPS_PER_UNIT = 4
+"""Puts nearness on the scale of the bits, which the same network learns."""
 
 
 class LearnedBonus(Bonus, ABC):
@@ -169,7 +176,7 @@ class EstimatedBonus(LearnedBonus):
         mean, variance = self.empowerment(states)
         saturated = float(np.mean(mean > self.estimator.saturation))
         self._history.append([mean.mean(), variance.mean(), saturated])
-        found = torch.from_numpy(np.column_stack([mean, variance**0.5])).to(states)
+        found = torch.from_numpy(self._to_spread(states, mean, variance)).to(states)
         known = torch.cat([self._known, torch.cat([states, found], 1)])
         self._known = known = known[-subset * _REMEMBERED_SUBSETS :]
         self._most = known[:, -2:].amax(0)
@@ -179,6 +186,10 @@ class EstimatedBonus(LearnedBonus):
 
         self._spreader.fit(len(known), loss, updates)
 
+    def _to_spread(self, states: Tensor, mean: Floats, variance: Floats) -> Floats:
+        """Return two columns that are not negative, for the small network to carry onward."""
+        return np.column_stack([mean, variance**0.5])
+
     def _spread(self, states: Tensor, member: int | None = None) -> Tensor:
         # Flat near 0, so that a region without control gets no bonus from ripples in the fit.
         return softplus(self._spreader(self._scaled(states), member), beta=4)
@@ -186,7 +197,7 @@ class EstimatedBonus(LearnedBonus):
     def _scaled(self, states: Tensor) -> Tensor:
         return (states - self._scale[0]) / self._scale[1]
 
-    def _mean_and_deviation(self, states: Tensor) -> Tensor:
+    def _carried(self, states: Tensor) -> Tensor:
         # Far from all that it has learned, a network can say anything.
         return self._spread(states, 0).minimum(self._most).T
 
@@ -214,29 +225,43 @@ class BaerleBonus(EstimatedBonus):
         super().__init__(reward, context, reward.members if reward.uncertainty == "ensemble" else 1)
 
     def _pay(self, states: Tensor, actions: Tensor, next_states: Tensor) -> Tensor:
-        (mean, deviation), own = self._mean_and_deviation(next_states), self._settings
+        (mean, deviation), own = self._carried(next_states), self._settings
         return (own.mean_weight * mean + own.variance_weight * deviation**2) * (
             mean > own.threshold
         )
 
 
 class FrontierBonus(EstimatedBonus):
-    """The rise in bits of control plus rarity. Both ends of a step are valued by the same fit."""
+    """The rise in control, its nearness and rarity. One fit values both ends of a step."""
 
     def __init__(self, reward: Any, context: Context) -> None:
         super().__init__(reward, context)
         self._sampler = np.random.default_rng([context.seed, 1])
+        self._has_model = bool(reward.control_weight or reward.latency_weight)
 
     def _refresh(self, fresh: int) -> None:
         self._rarity = Rarity(self._rows[:, self._sensor], self._sampler)
-        if self._settings.control_weight:
+        if self._has_model:
             super()._refresh(fresh)
+
+    @torch.no_grad()
+    def _to_spread(self, states: Tensor, mean: Floats, variance: Floats) -> Floats:
+        (model,) = self.ensemble.models()
+
+        def dynamics(*arrays: Any) -> Any:
+            found = model(*(torch.as_tensor(part, device=self._device) for part in arrays))
+            return [part.cpu().numpy() for part in found]
+
+        held = draw_actions(_HELD_ACTIONS, self._action_size)
+        latency = steps_apart(hold(dynamics, states.numpy(), held, self._sensor), _SURELY_APART)
+        return np.column_stack([mean, (LONGEST + 1 - latency).clip(0) / _STEPS_PER_UNIT])
 
     def _pay(self, states: Tensor, actions: Tensor, next_states: Tensor) -> Tensor:
         both, own = torch.cat([states, next_states]), self._settings
         values = own.rarity_weight * self._rarity(both.numpy()[:, self._sensor])
-        if own.control_weight:
-            values += own.control_weight * self._mean_and_deviation(both).numpy()[0]
+        if self._has_model:
+            bits, nearness = self._carried(both).numpy()
+            values += own.control_weight * bits + own.latency_weight * _STEPS_PER_UNIT * nearness
         return torch.from_numpy(values[len(states) :] - values[: len(states)]).float()
 
 

@@ -23,7 +23,7 @@ _FITTED_ALIKE = {"backoff": 0.5}
 ARMS: dict[str, tuple[str, dict[str, Any] | None]] = {
     "none": ("none", None),
     "frontier": ("frontier", None),
-    "rarity alone": ("frontier", {"control_weight": 0}),
+    "rarity alone": ("frontier", {"control_weight": 0, "latency_weight": 0}),
     "baerle": ("baerle", _FITTED_ALIKE),
     "curiosity": ("curiosity", _FITTED_ALIKE),
 }
@@ -41,7 +41,8 @@ class Trial(NamedTuple):
 SIZES = {
     "quick": [Trial(world, 40_000, 2) for world in BUILT_IN[:2]],
     "full": [
-        *(Trial(world, 100_000, 10) for world in BUILT_IN),
+        *(Trial(world, 100_000, 10) for world in BUILT_IN[:2]),
+        Trial(BUILT_IN[2], 100_000, 20),  # Its differences are small.
         Trial(CAR, 300_000, 3),
         *(Trial(world, 100_000, 5, is_variant=True) for world in VARIANTS),
         *(Trial(world, 40_000, 5, "sac") for world in BUILT_IN[:2]),

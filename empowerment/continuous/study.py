@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from toolscape.empowerment.common.arrays import Bools, Floats
+from toolscape.empowerment.common.arrays import Floats
 from toolscape.empowerment.common.extras import require
 from toolscape.empowerment.common.intervals import half_width
 from toolscape.empowerment.continuous.estimator import Estimator
+from toolscape.empowerment.continuous.latency import (
+    HeldOutcomes,
+    draw_actions,
+    first_pass,
+    hold,
+    steps_apart,
+)
 from toolscape.empowerment.continuous.svgd import estimate_bits
 from toolscape.empowerment.graph import BODY, StateGraph
 from toolscape.empowerment.inputs.tools import split_tools
@@ -21,7 +27,7 @@ from toolscape.empowerment.results import NO_HORIZON, Landscape, Result
 from toolscape.empowerment.tools.discovery import discover
 from toolscape.empowerment.tools.study import Study
 
-_SEARCH_STEPS, _SEARCH_ACTIONS = 16, 64
+_SEARCH_ACTIONS = 64
 _APART = 0.25
 """Outcomes differ if they are this many deviations apart, which is worth about 0.01 bits."""
 _RESOLUTION = 0.05
@@ -82,37 +88,18 @@ class Estimates:
         return sorted({number for each in tools for number in self._world.controls(each)})
 
     def _latency(self, tool: str | None) -> Floats:
-        return _first(
-            np.ptp(mean, axis=1) > _APART * std.min(axis=1) for mean, std in self._held(tool)
-        )
+        return steps_apart(self._held(tool), _APART)
 
     def _first_effect(self, tool: str | None) -> Floats:
         """Return the steps until the tool's part of some plan changes what is seen at all."""
         pairs = zip(self._held(tool), self._held(BODY), strict=True)
-        return _first(((ours[0] != bare[0]) | (ours[1] != bare[1])).any(1) for ours, bare in pairs)
+        return first_pass(((a[0] != b[0]) | (a[1] != b[1])).any(1) for a, b in pairs)
 
-    def _held(self, tool: str | None) -> Iterator[tuple[Floats, Floats]]:
-        """Hold each of some actions, cut down to the tool's part of it. After each step, yield
-        the mean and the noise gathered on the way there, as (states, actions, seen)."""
-        world, shape = self._world, (len(self._states), _SEARCH_ACTIONS, -1)
-        drawn = np.random.default_rng(0).normal(0, 1.5, (_SEARCH_ACTIONS, world.action_size))
-        held = drawn.clip(-1, 1) * np.isin(np.arange(world.action_size), self._controls(tool))
-        actions = np.tile(held.astype(np.float32), (len(self._states), 1))
-        rows, variance = self._states.astype(np.float32).repeat(_SEARCH_ACTIONS, axis=0), 0.0
-        for _ in range(_SEARCH_STEPS):
-            rows, std = world.dynamics(rows, actions, np)
-            variance = variance + std[:, self._sensor] ** 2
-            yield rows[:, self._sensor].reshape(shape), np.sqrt(variance).reshape(shape)
-
-
-def _first(tests: Iterator[Bools]) -> Floats:
-    """Return the first step, from 1, at which a state passes in any dimension, or inf."""
-    first: Any = math.inf
-    for step, passed in enumerate(tests, 1):
-        first = np.minimum(first, np.where(passed.any(axis=1), step, math.inf))
-        if np.isfinite(first).all():
-            break
-    return first
+    def _held(self, tool: str | None) -> HeldOutcomes:
+        """Hold each of some actions, cut down to the tool's part of it."""
+        size = self._world.action_size
+        held = draw_actions(_SEARCH_ACTIONS, size) * np.isin(np.arange(size), self._controls(tool))
+        return hold(partial(self._world.dynamics, xp=np), self._states, held, self._sensor)
 
 
 class ContinuousStudy(Study):

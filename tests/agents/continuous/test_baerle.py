@@ -122,15 +122,26 @@ def moves(bonus, *places):
 
 
 def test_frontier_pays_for_gaining_control_and_not_for_having_it():
-    bonus = plane_bonus("frontier", subset=16)
+    bonus = plane_bonus("frontier", subset=16, control_weight=1, latency_weight=0)
     bonus.observe(halves(1000, np.random.default_rng(0)))
     paid = moves(bonus, [0.6, 0], [-0.6, 0], [-0.6, 0], [-0.5, 0.9], [0.6, 0])
     assert paid[0] > 1.5 and paid[1] == pytest.approx(0, abs=1e-5)
     assert paid.sum() == pytest.approx(0, abs=1e-5)
 
 
+def test_frontier_pays_for_nearing_an_object_that_is_out_of_reach():
+    bonus = plane_bonus("frontier", control_weight=0, rarity_weight=0, objects=["1"], updates=100)
+    states, actions = (rng := np.random.default_rng(0)).uniform(-1, 1, (2, 1000, 2))
+    reach = np.column_stack([np.ones(1000), states[:, 0] > 0.5])
+    noise = 0.02 * rng.normal(size=(1000, 2))
+    bonus.observe(Transitions(states, actions, states + 0.15 * reach * actions + noise))
+    # 0.75 is five steps, and each is worth 0.25. Within reach, none is left to save.
+    paid = moves(bonus, [-0.5, 0], [0.25, 0], [0.7, 0], [0.9, 0])
+    assert paid[0] == pytest.approx(1.25, abs=0.5) and paid[2] == pytest.approx(0, abs=0.2)
+
+
 def test_frontier_pays_for_taking_the_object_where_it_has_seldom_been():
-    bonus = plane_bonus("frontier", control_weight=0, objects=["1"])
+    bonus = plane_bonus("frontier", control_weight=0, latency_weight=0, objects=["1"])
     states = np.repeat([[0.0, 0], [0, 1]], [750, 250], axis=0)
     bonus.observe(Transitions(states, states, states))
     # The two places are 1 / (0.5 × 0.433) bandwidths apart, so their likeness is 0.045.

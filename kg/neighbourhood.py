@@ -192,7 +192,8 @@ class _Around:
     def __init__(self, backend: Backend, state_id: int) -> None:
         self._backend, self._is_embedded = backend, backend.dialect == "embedded"
         label = "State" if self._is_embedded else "ToolscapeState"
-        self._centre = f"{label} {{id: {state_id:d}}}"
+        # As a parameter, so that Neo4j does not plan each state's queries anew.
+        self._centre, self._id = f"{label} {{id: $id}}", int(state_id)
 
     def radius(self, most_states: int, most_rings: int) -> int:
         """Return how many whole rings fit. A search goes only as deep as their growth suggests."""
@@ -225,14 +226,17 @@ class _Around:
         wanted |= {name: f"{owner}.{schema.quoted(name)}" for name in columns}
         kinds = dict.fromkeys(keys, schema.WHOLE) | dict(columns)
         typed = pa.schema({name: graph_tables.ARROW_TYPES[kind] for name, kind in kinds.items()})
-        found = [self._backend.gather(match + onward, wanted).cast(typed) for match in matches]
+        found = [
+            self._backend.gather(match + onward, wanted, id=self._id).cast(typed)
+            for match in matches
+        ]
         return pa.concat_tables(found or [typed.empty_table()])
 
     def _ring_sizes(self, depth: int) -> Ints:
         ring = "length(p) AS ring" if self._is_embedded else "u, min(length(p)) AS ring"
         sizes = np.zeros(depth + 1, dtype=np.int64)
         for row in self._backend.read(
-            f"{self._search(depth)} WITH {ring} RETURN ring, count(*) AS n"
+            f"{self._search(depth)} WITH {ring} RETURN ring, count(*) AS n", id=self._id
         ):
             sizes[row["ring"]] = row["n"]
         sizes[0] = 1

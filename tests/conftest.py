@@ -11,7 +11,12 @@ from toolscape.kg.server import LocalServer
 # Two workers share two cores, so torch's threads would only spin, and Java's slower compiler would
 # finish too late to pay. Without that one, the room for compiled code would shrink to 48 MB.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
-os.environ.setdefault("JDK_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
+os.environ.setdefault(
+    "JDK_JAVA_OPTIONS",
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m "
+    # The jars' checksums are checked, and checking their bytecode too slows each start.
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+)
 # Else each of the many subprocesses would compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

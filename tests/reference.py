@@ -1,5 +1,6 @@
 """Slow, plain answers to check the kernels against, and random graphs to check them on."""
 
+import functools
 import itertools
 import math
 
@@ -29,6 +30,7 @@ def random_graph(seed, n_states=12, n_actions=3, missing=0.1, n_values=3):
     )
 
 
+@functools.lru_cache(10_000)
 def outcomes(graph, state, action, tool):
     """Return one pair's {next state: probability}, empty if it is left out."""
     owner = graph.pair_tools[state, action]

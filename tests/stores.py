@@ -24,6 +24,12 @@ DOOR = EXAMPLES / "door.csv"
 ROOM = 'map = """\n@....\n.o.p.\n.....\n"""\n'
 
 
+def hall(path="hall.toml"):
+    """Write a world of 1,320 states: more than a neighbourhood holds."""
+    Path(path).write_text(ROOM.replace(".....", ".....\n....."))
+    return Path(path)
+
+
 def assert_same(graph, other):
     for field in fields(StateGraph):
         ours, theirs = getattr(graph, field.name), getattr(other, field.name)
@@ -128,6 +134,8 @@ def run_without_write_access(script, *folders):
 
 LOADER = """
 import sys, numpy as np, toolscape
+from toolscape.kg.neo4j import batches
+batches._MOST_BYTES = batches._SURE_TO_FIT = 300_000  # so that a small world takes many
 n = int(sys.argv[2])
 graph = toolscape.StateGraph.from_arrays((np.arange(n)[:, None] + np.arange(4)) % n)
 toolscape.build(graph, name="w", replace=True, store=sys.argv[1])

@@ -9,6 +9,7 @@ import pytest
 
 import toolscape
 from paths import EXAMPLES
+from stores import hall
 from toolscape import LimitError, ToolscapeError
 from toolscape.graph_builder.tables import cells
 
@@ -52,7 +53,7 @@ def test_under_a_memory_cap_a_huge_world_is_refused_and_a_small_one_works():
 
 
 def test_ctrl_c_stops_an_endless_query_and_loses_nothing(store):
-    toolscape.build("push-box", store=store)
+    toolscape.build(hall(), store=store)
     endless = (
         "MATCH (a:State), (b:State), (c:State) WITH a, b, c WHERE a.id + b.id + c.id < a.component "
         "SET a.name = 'lost' RETURN count(*)"
@@ -67,5 +68,5 @@ run()
 """
     stopped = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=30)
     assert (stopped.returncode, stopped.stderr.strip()) == (1, b"Aborted!")
-    assert toolscape.load_graph("push-box", store=store).n_states == 9900
-    assert toolscape.delete("push-box", store=store), "The query must have let go of its locks."
+    assert toolscape.load_graph("hall", store=store).n_states == 1320
+    assert toolscape.delete("hall", store=store), "The query must have let go of its locks."

@@ -10,7 +10,7 @@ import pytest
 
 import toolscape
 from reference import random_graph
-from stores import ROOM, assert_same, count, everything, ring, start_load, wait_until_writing
+from stores import ROOM, assert_same, count, everything, hall, ring, start_load, wait_until_writing
 from toolscape import ToolscapeError, build_graph, measure_empowerment, measure_latency
 from toolscape.empowerment.graph import Entity, StateGraph
 from toolscape.kg.store import Store
@@ -148,12 +148,12 @@ def test_latency_is_followed_far(store):
 
 
 def test_an_edited_file_is_rebuilt_and_nothing_else_is_replaced(store, room, tmp_path):
-    toolscape.build("push-box", store=store)
+    toolscape.build("klyubin-maze", store=store)
     toolscape.analyze(room, 1, store=store)
     room.write_text(ROOM.replace(".p.", "..."))
     assert toolscape.build(room, store=store)[0]["states"] == build_graph(room).n_states
     assert count(store, "(:Result)") == count(store, "(:Tool {name: 'picker'})") == 0
-    assert count(store, "(:State)") == 9900 + build_graph(room).n_states
+    assert count(store, "(:State)") == 100 + build_graph(room).n_states
 
     before = everything(store, "room")
     room.write_text('map = "@?"')
@@ -171,9 +171,9 @@ def test_an_edited_file_is_rebuilt_and_nothing_else_is_replaced(store, room, tmp
 def test_deleting_a_large_world_keeps_the_rest(store, room):
     toolscape.analyze(room, 2, store=store)
     before = everything(store, "room")
-    toolscape.analyze("push-box", 1, store=store)
-    toolscape.build("push-box", replace=True, store=store)
-    assert toolscape.delete("push-box", store=store)[0]["states"] == 9900
+    toolscape.analyze(hall(), 1, store=store)
+    toolscape.build(hall(), replace=True, store=store)
+    assert toolscape.delete("hall", store=store)[0]["states"] == 1320
     assert everything(store, "room") == before
     assert toolscape.delete(room, store=store)[0]["world"] == "room"
     assert count(store, "(n)") == 1  # the format's version
@@ -308,7 +308,7 @@ def test_a_newer_format_is_refused(store, room):
 def test_a_killed_build_leaves_the_earlier_world_whole(store, room):
     toolscape.analyze(room, 2, name="w", store=store)
     before = everything(store, "w")
-    with start_load(store, 18_000 if "://" in store else 600_000) as loader:
+    with start_load(store, 3000 if "://" in store else 600_000) as loader:
         wait_until_writing(store, loader)
         loader.kill()
     assert everything(store, "w") == before
@@ -318,7 +318,8 @@ def test_a_killed_build_leaves_the_earlier_world_whole(store, room):
 
 
 def test_two_loads_at_once_make_no_duplicates(store):
-    loaders = [start_load(store, n_states) for n_states in (12_000, 12_001)]
+    size = 1500 if "://" in store else 12_000
+    loaders = [start_load(store, n_states) for n_states in (size, size + 1)]
     assert [(loader.communicate()[1], loader.returncode) for loader in loaders] == [("", 0)] * 2
     (world,) = toolscape.worlds(store=store)
     assert count(store, "(:State)") == world["states"]

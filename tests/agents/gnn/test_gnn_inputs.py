@@ -7,6 +7,7 @@ from scipy.optimize import linprog
 
 import toolscape
 from gnn_worlds import random_rows, scene_of, write_table
+from stores import hall
 from toolscape.agents.gnn.measures import measure
 from toolscape.agents.gnn.suites import generate_tasks, held_out, training, validation
 from toolscape.api.choosing import Chooser
@@ -98,7 +99,7 @@ def test_the_store_gives_the_scene_that_the_graph_does(store):
     star += [("lit", "go", "lit", 1, "", "on")]
     chain = [(f"s{i}", "go", f"s{min(i + 1, 99)}", 1, "", str(i // 90)) for i in range(100)]
     for world, goal, states, sizes in [
-        ("broom-near", "can", [0, 5000], range(200, neighbourhood.MOST_STATES + 1)),
+        (hall(), "box", [0, 700], range(150, neighbourhood.MOST_STATES + 1)),
         (write_table("star.csv", star), "lamp=on", [0], [1]),
         (write_table("chain.csv", chain), "lamp=1", [0], [neighbourhood.MOST_RINGS + 1]),
     ]:

@@ -1,6 +1,4 @@
-"""State averages: whole, sampled and estimated, and on the three pickers."""
-
-import itertools
+"""State averages: whole, sampled and estimated."""
 
 import numpy as np
 import pytest
@@ -10,15 +8,7 @@ from toolscape.empowerment.channel import Channel
 from toolscape.empowerment.errors import LimitError, ToolscapeError
 from toolscape.empowerment.measures import empowerment_values
 from toolscape.empowerment.stochastic import budgeted as noisy
-from toolscape.empowerment.tools import averages
 from toolscape.empowerment.tools.averages import average_empowerment
-from toolscape.graph_builder.sources import build_graph
-
-
-@pytest.fixture
-def small_budgets(monkeypatch):
-    for name in ("WHOLE_BUDGET", "SAMPLE_BUDGET", "_CHEAP"):
-        monkeypatch.setattr(averages, name, 0)
 
 
 @pytest.mark.parametrize("make", [random_graph, random_noisy_graph])
@@ -68,14 +58,3 @@ def test_an_average_from_counts_says_so():
     average = average_empowerment(Channel.of(graph), 1, np.ones(2, dtype=bool))
     assert (average.method, average.estimate) == ("observed counts", True)
     assert average.value == pytest.approx(0.531, abs=1e-3)
-
-
-def test_the_three_pickers_averages_fall_with_noise(small_budgets):
-    graph = build_graph("three-pickers")
-    over = np.ones(graph.n_states, dtype=bool)
-    found = [
-        average_empowerment(Channel.of(graph, ["can"], f"{colour}-picker"), 6, over)
-        for colour in ("green", "blue", "red")
-    ]
-    assert [each.estimate for each in found] == [False, True, True]
-    assert all(better.lower > worse.upper for better, worse in itertools.pairwise(found))

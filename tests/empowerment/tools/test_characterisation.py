@@ -207,7 +207,7 @@ def test_the_three_pickers_one_step(three_pickers):
     np.testing.assert_allclose(peaks, [3.00, 2.70, 2.33], atol=0.005)
 
 
-def test_the_three_pickers_fall_with_noise(three_pickers):
+def test_the_three_pickers_fall_with_noise(three_pickers, small_budgets):
     found = study(three_pickers, "can")
     green, blue, red = (found.reliability(f"{c}-picker", 6) for c in ("green", "blue", "red"))
     assert green.lower > blue.upper > blue.lower > red.upper

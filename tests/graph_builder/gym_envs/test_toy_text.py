@@ -70,6 +70,7 @@ def test_a_random_lake_follows_its_seed():
 def test_other_functions_under_the_same_name_rebuild_the_world():
     for tool in ("key", "axe"):
         options = {"tool_of": lambda _, action, tool=tool: tool if action else None}
+        options["samples"] = 8
         assert toolscape.analyze("gym:CliffWalking-v1", 1, options=options)[0]["tool"] == tool
 
 

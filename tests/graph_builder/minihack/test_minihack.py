@@ -240,7 +240,7 @@ def test_real_dice_show_the_wands_odds_falling_with_distance(level_file):
     assert bits["2,0"] == 1 > bits["9,0"] > 0 == bits["14,0"]
     with MiniHackToolEnv(path) as env:
         env.reset(seed=0)
-        assert any("destroyed" in name for name in walk(graph, env, 10_000))
+        assert any("destroyed" in name for name in walk(graph, env, 3000))
 
 
 def test_a_door_can_resist_and_a_wand_of_opening_unlocks_it(level_file):

@@ -24,7 +24,7 @@ def test_a_server_killed_in_a_load_loses_nothing(neo4j_server, neo4j_store):
     save_landscapes(neo4j_store, {1: np.ones(5)})
     before, status = everything(neo4j_store, "w"), neo4j_server.status()
     code = "from toolscape.kg.server import LocalServer; print(LocalServer().start().pid)"
-    with start_load(neo4j_store, 8000) as loader:
+    with start_load(neo4j_store, 1500) as loader:
         wait_until_writing(neo4j_store, loader)
         psutil.Process(status.pid).kill()
         starts = [
@@ -40,7 +40,7 @@ def test_a_server_killed_in_a_load_loses_nothing(neo4j_server, neo4j_store):
     if toolscape.worlds(store=neo4j_store)[0]["states"] == 5:
         assert loader.returncode and everything(neo4j_store, "w") == before
     else:
-        assert count(neo4j_store, "(:State)-[:TRANSITION]->(:State)") == 32_000
+        assert count(neo4j_store, "(:State)-[:TRANSITION]->(:State)") == 6000
     toolscape.delete("w", store=neo4j_store)
     assert count(neo4j_store, "(n)") == 1
 

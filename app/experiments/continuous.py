@@ -19,11 +19,13 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 """The options of tasks that no setting was chosen on."""
 
+_NO_MODEL = {"control_weight": 0, "latency_weight": 0}
 _FITTED_ALIKE = {"backoff": 0.5}
 ARMS: dict[str, tuple[str, dict[str, Any] | None]] = {
     "none": ("none", None),
     "frontier": ("frontier", None),
-    "rarity alone": ("frontier", {"control_weight": 0, "latency_weight": 0}),
+    "rarity alone": ("frontier", _NO_MODEL),
+    "rarity, doubled": ("frontier", _NO_MODEL | {"rarity_weight": 2}),
     "baerle": ("baerle", _FITTED_ALIKE),
     "curiosity": ("curiosity", _FITTED_ALIKE),
 }

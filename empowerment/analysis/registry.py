@@ -49,10 +49,18 @@ def _unlocks(found: Measurements, *_: object) -> list[Result]:
 
 
 def _control(result: Result) -> str | None:
-    """The gain comes first, since Browser cuts a caption to its arrow's length."""
-    gain = f"+{result.gain:.3g} of " if result.gain else "no gain: "
-    gain = "" if result.tool == BODY or result.gain is None else gain
-    return f"{gain}{result.value:.3g} bits, h={result.horizon}" if result.value else None
+    """Short, since Browser cuts a caption to its arrow's length."""
+    if not result.value:
+        return None
+    if result.tool == BODY or result.gain is None:
+        return f"{result.value:.2g} bits, h={result.horizon}"
+    gain = f"+{result.gain:.2g} bits" if result.gain else "no gain"
+    return f"{gain}, h={result.horizon}"
+
+
+def _place_in_set(result: Result) -> str | None:
+    alternative = f" of set {result.kind}" * (str(result.kind) != "1")
+    return f"tool {result.score:.0f}{alternative}" if result.kind else None
 
 
 def _when_it_matters(result: Result) -> str | None:
@@ -141,7 +149,7 @@ register(
         Relation(
             "NEEDS",
             {"set": "kind", "order": "score", "steps": "value", "chance": "coverage"},
-            lambda r: f"set {r.kind}, tool {r.score:.0f}" if r.kind else None,
+            _place_in_set,
             whole=("set", "order"),
             source=("Object", "object"),
             target=("Tool", "tool"),

@@ -11,6 +11,7 @@ from jinja2 import StrictUndefined, Template
 from toolscape.cypher import library
 
 _ASSETS = files("toolscape.cypher") / "browser"
+_PANEL = b"nodePropertiesExpandedByDefault:"
 
 
 def guide_html(bolt: str) -> str:
@@ -45,6 +46,9 @@ def install_browser(jars: list[Path], folder: Path, bolt: str) -> None:
     jar = next(jar for jar in jars if jar.name.startswith("neo4j-browser-"))
     with zipfile.ZipFile(jar) as archive:
         archive.extractall(folder)
+    # On a laptop the panel of details covers part of every picture, and no setting closes it.
+    (program,) = folder.glob("browser/app-*.js")
+    program.write_bytes(program.read_bytes().replace(_PANEL + b"!0", _PANEL + b"!1"))
     ours = folder / "browser" / "toolscape"
     ours.mkdir()
     (ours / "style.grass").write_bytes(_ASSETS.joinpath("style.grass").read_bytes())

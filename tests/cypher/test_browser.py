@@ -163,6 +163,7 @@ def test_a_new_user_picks_a_world_and_sees_its_chain(guide, stored):
     expect(picture.locator("g.relationship").filter(has_text="unlocks")).to_have_count(2)
     for colour, number in (TOOL_BLUE, 3), (OBJECT_ORANGE, 4):
         expect(nodes(picture, colour)).to_have_count(number)
+    expect(picture.get_by_text("Node labels")).to_be_hidden()  # That panel would cover some.
 
     guide.step("The matrix")
     matrix = table(guide.run())
@@ -172,7 +173,7 @@ def test_a_new_user_picks_a_world_and_sees_its_chain(guide, stored):
     arrows = (picture := guide.run()).locator("g.relationship")
     gains = [row for row in matrix if row["gain"]]
     for row in gains:
-        arrow = arrows.filter(has_text=f"+{row['gain']:.3g} of")
+        arrow = arrows.filter(has_text=f"+{row['gain']:.2g} bits")
         expect(arrow.locator(".b-outline").first).to_have_attribute("fill", EMPOWERS_GREEN)
     expect(arrows).to_have_count(len(gains) + 1)  # The body's, and none for the sword.
     expect(nodes(picture, TOOL_BLUE)).to_have_count(5)

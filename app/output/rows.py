@@ -6,21 +6,14 @@ import io
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+from toolscape.output.latex import Column, tabular
 
 _SHOWN_ROWS = 60
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![0-9.]+$)")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_EMOJI_STYLE = re.compile("[\ufe0f\u20e3\U000e0020-\U000e007f]|\u200d(?=[\u2600-\U0001faff])")
-_LATEX_LINE, _LATEX_CELL = 90, 24
-"""In letters: what fits across a page, and the longest cell that never wraps."""
-_NOT_IN_LATEX = re.compile(
-    "((?:[^ -\u017e\u0391-\u03a1\u03a3-\u03c9\u2013\u2014\u2018\u2019“”†•…←↑→↓≈≤≥≠−∞€]"
-    "|[«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų\u00b8])+)"
-)
-"""Letters for which pdfLaTeX needs a package or another font encoding."""
 
 
 class Rows(list[dict[str, Any]]):
@@ -76,25 +69,9 @@ class Rows(list[dict[str, Any]]):
             return json.dumps(plain, ensure_ascii=False)
 
     def to_latex(self) -> str:
-        """Return a `tabular` that needs no package. Long cells wrap where it would be too wide."""
-        texts = [
-            [cell_text(v) for v in values] for values in (self.columns, *map(dict.values, self))
-        ]
-        widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-        long = sum(width for width in widths if width > _LATEX_CELL)
-        room = _LATEX_LINE - 3 * len(widths) - (sum(widths) - long)
-
-        def side(name: str, width: int, cells: Sequence[str]) -> str:
-            if width > _LATEX_CELL and long > room:
-                word = max(map(len, " ".join(cells).split()), default=0)  # It cannot wrap.
-                return f"p{{{max(width * room // long, _LATEX_CELL, word * 5 // 4) // 2}em}}"
-            return "r" if self._is_number(name) else "l"
-
-        # The braces keep a leading [ or * from being read as part of the line break before it.
-        head, *body = ("{}" + " & ".join(map(_latex_cell, row)) + r" \\" for row in texts)
-        sides = "".join(map(side, self.columns, widths, zip(*texts, strict=True)))
-        lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline", head, r"\hline", *body]
-        return "\n".join([*lines, r"\hline", r"\end{tabular}"])
+        """Return a `tabular` that needs no package, and fits a page with margins of an inch."""
+        texts = {name: [name, *(row[name] for row in self)] for name in self.columns}
+        return tabular([Column([*map(cell_text, texts[n])], self._is_number(n)) for n in texts])
 
     def _shown(self, column: str, value: Any) -> str:
         """Return a cell as the plain table has it."""
@@ -127,30 +104,6 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "-" if value is None else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def without_emoji(text: str) -> str:
-    """Spell emoji out, as in `[key]`. Neither pdfLaTeX nor the PDF writer can set their fonts."""
-
-    def spelled(letter: str) -> str:
-        is_wide = unicodedata.east_asian_width(letter) == "W" or letter >= "\U0001f000"
-        if not is_wide or unicodedata.category(letter) not in ("So", "Sk", "Cn"):
-            return letter
-        return f"[{unicodedata.name(letter, f'U+{ord(letter):X}').lower()}]"
-
-    return text if text.isascii() else "".join(map(spelled, _EMOJI_STYLE.sub("", text)))
-
-
-def _latex_cell(text: str) -> str:
-    """XeLaTeX and LuaLaTeX get any letter as it is. Where pdfLaTeX has none, it gets the code."""
-    from pylatexenc.latexencode import unicode_to_latex
-
-    parts = _NOT_IN_LATEX.split(without_emoji(unicodedata.normalize("NFC", text)))
-    parts[::2] = (unicode_to_latex(part).replace("|", r"\textbar{}") for part in parts[::2])
-    for place in range(1, len(parts), 2):
-        codes = "".join(f"[U+{ord(letter):04X}]" for letter in parts[place])
-        parts[place] = rf"{{\ifdefined\Umathcode{{}}{parts[place]}\else{codes}\fi}}"
-    return "".join(parts)
 
 
 def _csv_cell(value: Any) -> Any:

@@ -7,7 +7,8 @@ from typing import Any
 
 from toolscape.empowerment.common.progress import tracked
 from toolscape.output.files import write_file
-from toolscape.output.rows import Rows, without_emoji
+from toolscape.output.latex import without_emoji
+from toolscape.output.rows import Rows
 from toolscape.reports.blocks import Figure, Table
 from toolscape.reports.figures.vega import size_of
 from toolscape.stored.opening import log

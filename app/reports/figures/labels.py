@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from toolscape.output.rows import cell_text, without_emoji
+from toolscape.output.latex import without_emoji
+from toolscape.output.rows import cell_text
 
 _WIDE, _NARROW = set("mwMW@%→"), set("fijlrt.,:;|!' ")
 

@@ -39,14 +39,19 @@ def test_tables_and_figures_compile_into_a_paper():
     Path("map/letters.tex").write_text(Rows(["all"], zip(letters)).to_latex(), "utf-8")
     figures, tables = (sorted(Path().glob(f"*/*.{suffix}")) for suffix in ("pdf", "tex"))
     parts = [rf"\includegraphics{{{path}}}" for path in figures]
-    parts += [rf"\input{{{path}}}" for path in tables]
+    measured = r"\sbox0{\input{FILE}}\typeout{FILE is \the\wd0}\box0"
+    parts += [measured.replace("FILE", str(path)) for path in tables]
     Path("paper.tex").write_text(
-        r"\documentclass{article}\usepackage{graphicx}\pagestyle{empty}\pdfpagewidth=1000pt\begin{document}"
+        r"\documentclass{article}\usepackage{graphicx}\pagestyle{empty}\pdfpagewidth=1000pt"
+        + r"\textwidth=6.5in\begin{document}"
         + r"\clearpage".join(parts)
         + r"\end{document}"
     )
     output_of("pdflatex", "-halt-on-error", "-interaction=batchmode", "paper")
-    sizes = re.findall(r"Requested size: ([\d.]+)pt", Path("paper.log").read_text("latin-1"))
+    log = Path("paper.log").read_text("latin-1")
+    widths = dict(re.findall(r"(?m)^((?:map|rules)/(?!letters)\S+) is ([\d.]+)pt", log))
+    assert len(widths) > 5 and max(map(float, widths.values())) < 6.5 * 72.27, widths
+    sizes = re.findall(r"Requested size: ([\d.]+)pt", log)
     assert len(sizes) == len(figures) >= 8 and all(200 < float(size) < 900 for size in sizes)
     pages = filter(str.strip, output_of("pdftotext", "paper.pdf", "-").split("\f"))
     text = dict(zip(map(str, figures + tables), pages, strict=False))
@@ -65,7 +70,7 @@ def test_users_text_stays_text_in_exports():
         assert not [e for e in ElementTree.parse(figure).iter() if e.tag.endswith("script")]
     tools = [row["tool"] for row in csv.DictReader(Path("out/matrix.csv").read_text().splitlines())]
     assert tools == [f"'{name}" if name[0] == "=" else name for name in [*ODD, "body"]]
-    lines = Path("out/matrix.tex").read_text().splitlines()[4:-2]
+    lines = re.findall(r"(?m)^\{}.*", Path("out/matrix.tex").read_text())[1:]
     assert r"\input" not in "".join(lines) and not re.search(
         r"(?<!\\)[%_]|[<>](?!})|\|", "".join(lines)
     )

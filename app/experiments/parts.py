@@ -88,7 +88,7 @@ class LandscapesPart:
             shares = np.clip(values / (top or 1), 0, 1)
             caption = f"h={horizon}: " * bool(horizon) + f"up to {'≈' * bool(marks.any())}{top:.3g}"
             picture = painter.landscape(part, values, shares if horizon else 1 - shares, unit)
-            panels.append((f"{caption} {unit}", picture))
+            panels.append((f"{caption} {unit.removesuffix('s' * (f'{top:.3g}' == '1'))}", picture))
             rows += [
                 (horizon, *cell, value if value < math.inf else None, mark)
                 for cell, value, mark in zip(

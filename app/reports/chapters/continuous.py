@@ -109,7 +109,7 @@ def learning_curves(
     label, shown = ("success rate", (0, 1)) if measure == "success" else ("return of the task", ())
     return Figure(
         title,
-        draw_lines(drawn, "environment steps", label, including=shown),
+        draw_lines(drawn, "environment steps", label, including=shown, band="95% interval"),
         f"Means of 100 episodes, in 95% intervals over the seeds. {WHERE_DRAWN}",
     )
 

@@ -109,7 +109,7 @@ def draw_curves(groups: Named, measure: str, label: str) -> Markup:
     drawn = [mean_curve(name, group.curves, measure) for name, group in groups]
     best = max(g.details[0]["optimum"] for _, g in groups) if measure == "extrinsic" else None
     shown = (0, 1) if best is None else (0,)
-    return draw_lines(drawn, "environment steps", label, including=shown, best=best)
+    return draw_lines(drawn, "environment steps", label, including=shown, best=best, band="±1 s.d.")
 
 
 def draw_convergence(groups: Named) -> Markup:

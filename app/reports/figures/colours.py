@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from toolscape.empowerment.common.arrays import Floats
 
 # Okabe and Ito's colours, which colour-blind eyes can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#57606a")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#57606a", "#000")
 INK = "#1f2328"
 # Viridis, which reads the same to colour-blind eyes and in grey.
 _SCALE = np.array([(68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37)])

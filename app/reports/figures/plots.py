@@ -63,8 +63,12 @@ def draw_lines(
     *,
     including: Sequence[float] = (0,),
     best: float | None = None,
+    band: str = "range of the seeds",
 ) -> Markup:
-    """The y axis spans the values `including` too. `best` is drawn as a dashed level."""
+    """The y axis spans the values `including` too. `best` is drawn as a dashed level.
+
+    The key says what a `band` is, so that an exported chart needs no caption.
+    """
     lines, bands, strands, ends = [], [], list[Spec](), []
     for n, each in enumerate(series):
         about: Spec = {"n": n, "about": each.name}
@@ -79,6 +83,8 @@ def draw_lines(
     x, y = number("x", x_label, grid=False, tickMinStep=1), number("y", y_label)
     x["scale"] = {"zero": True}
     tint, key = styled("n", count, COLOURS), _key(names) | {"symbolSize": 500}
+    meanings = [f"Band: {band}."] * bool(bands) + ["Thin lines: single seeds."] * bool(strands)
+    key["title"] = " ".join(meanings) or None
     coloured, dashed = (styled("n", count, styles, **key) for styles in (COLOURS, _DASHES))
     thick = {"type": "line", "strokeWidth": 1.6}
     layers = [

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 from toolscape.agents.config import Config
 from toolscape.agents.rewards.base import IntrinsicReward
+from toolscape.agents.training.runs import family_of
 from toolscape.agents.training.trainer import EVALUATION_EPISODES, Outcome, RunConfig, Trainer
 from toolscape.api.request import Request
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
@@ -84,6 +86,25 @@ class Family(ABC):
         """Return what `train` and `sweep` show of a run."""
         shown = {name: run[name] for name in (*MEASURES, "tool", "horizon", "beta", "status")}
         return shown | {"run": run["name"]}
+
+    def _follow_stored(self, runs: Iterable[Row], defaults: Sequence[str]) -> None:
+        """Resume with the reward and algorithm of the task's stored runs, where they agree.
+
+        `defaults` are the rewards that a run may have had without asking for one.
+        """
+        request, named = self.request, [reward.name for reward in self.request.rewards([])]
+        alike = {
+            (run["reward"], run["algorithm"])
+            for run in runs
+            if family_of(run) == self.name
+            and [run["seed"]] == request.seed
+            and json.loads(run["settings"]).get("goal", []) == request.goal
+            and run["reward"] in (named or defaults)
+            and request.algorithm in (None, run["algorithm"])
+        }
+        if len(alike) == 1:
+            ((reward, algorithm),) = alike
+            self.request = replace(request, reward=request.reward or [reward], algorithm=algorithm)
 
     def _learner(self, algorithms: Mapping[str, Config], default: str = "ppo") -> Config:
         if (algorithm := self.request.algorithm or default) not in algorithms:

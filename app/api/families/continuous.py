@@ -47,6 +47,8 @@ class ContinuousFamily(Family):
             return has_continuous_actions(env)
 
     def configs(self, opened: OpenWorld) -> list[RunConfig]:
+        if self.request.resume:
+            self._follow_stored(opened.store.runs(opened.named.name), ["frontier", "baerle"])
         request, learner = self.request, self._learner(ALGORITHMS)
         if any(held is not None for _, held in request.horizons):
             raise ToolscapeError("No tool is held with continuous actions, so give one horizon.")

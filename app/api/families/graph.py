@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +18,6 @@ from toolscape.agents.rewards.registry import REWARDS, make_reward
 from toolscape.agents.training.runs import (
     GRAPH,
     digest,
-    family_of,
     has_learned,
     reward_label,
     version_of,
@@ -60,7 +58,7 @@ class GraphFamily(Family):
 
     def configs(self, opened: OpenWorld) -> list[RunConfig]:
         if self.request.resume:
-            self._follow_stored(opened)
+            self._follow_stored(opened.store.runs(opened.stored.name), ["progress", "potential"])
         request, rewards = self.request, self.request.rewards(self._default_rewards())
         learner = self._learner(_LEARNERS, self._default_algorithm(rewards))
         if request.select_by not in (None, *_WAYS_TO_SELECT):
@@ -91,21 +89,6 @@ class GraphFamily(Family):
         suits = all(isinstance(reward, Progress | NoReward) for reward in rewards)
         is_asked = changed & (DynaConfig.model_fields.keys() - PPOConfig.model_fields)
         return DynaConfig.algorithm if suits or is_asked else PPOConfig.algorithm
-
-    def _follow_stored(self, opened: OpenWorld) -> None:
-        """Resume with the reward and algorithm of the task's stored runs, where they agree."""
-        request, named = self.request, [reward.name for reward in self.request.rewards([])]
-        alike = {
-            (run["reward"], run["algorithm"])
-            for run in opened.store.runs(opened.stored.name)
-            if family_of(run) == GRAPH
-            and (run["seed"], json.loads(run["settings"])["goal"]) == (*request.seed, request.goal)
-            and run["reward"] in (named or ["progress", "potential"])
-            and request.algorithm in (None, run["algorithm"])
-        }
-        if len(alike) == 1:
-            ((reward, algorithm),) = alike
-            self.request = replace(request, reward=request.reward or [reward], algorithm=algorithm)
 
     def describe(self, config: RunConfig) -> Row:
         is_usual = self.task.max_steps == EPISODE_STEPS and self.task.start_odds is None

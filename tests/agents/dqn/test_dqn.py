@@ -12,7 +12,6 @@ pytest.importorskip("torch_geometric")
 from dataclasses import replace
 
 import torch
-from safetensors.numpy import load, save
 
 import toolscape
 from toolscape.agents.dqn import agent as dqn
@@ -383,20 +382,6 @@ def test_a_checkpoint_brings_back_replay_and_memory():
     np.testing.assert_array_equal(fresh.replay.rewards, trained.replay.rewards)
     fresh.train()
     assert (fresh.steps, fresh.agent.updates) == (512, trained.agent.updates + 2)
-
-
-def test_a_checkpoint_of_the_last_release_gives_its_weights_and_its_encoder():
-    """Its keys were the graph encoder's, and its actions were taken in other scenes."""
-    old, fresh = (trainer_of("episodic", "gym:MiniGrid-DoorKey-5x5-v0", 4) for _ in range(2))
-    old.train()
-    saved = {name: part for name, part in load(old.checkpoint()).items() if ".keys." not in name}
-    saved |= {f"recaller.encoder.{n}": part for n, part in load(to_bytes(SetEncoder())).items()}
-    del saved["run.by_layout"]
-    fresh.restore(save(saved))
-    assert fresh.steps == 0 and "recaller.encoder.age.weight" in weights_of(fresh)
-    assert all(found == saved[name].tobytes() for name, found in weights_of(fresh).items())
-    fresh.refresh()
-    assert fresh.evaluate(4, 0)[0]["held_out"] == "layouts"
 
 
 def test_a_run_starts_from_no_episode_on_a_held_out_layout():

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from toolscape.empowerment.common.arrays import Bools, Ints
+from toolscape.empowerment.graph import OWN
 from toolscape.empowerment.rules.book import DOWN, EPISODE, MOVED, OVER, UP, WON, Fact
 from toolscape.empowerment.rules.conditions import (
     FEW_VALUES,
@@ -82,7 +83,8 @@ def find_rules(evidence: RuleEvidence, roles: Roles, depths: Ints) -> list[Findi
                     for each in _learn(evidence, roles, name, change, its_rows, can_change)
                     if name not in roles.passing or (each.chance >= _SURE and each.requires)
                 ]
-    found = [way for each in found for way in _by_value(evidence, roles, each)]
+    for split in (_by_value, _by_tool):
+        found = [way for each in found for way in split(evidence, roles, each)]
     return sorted(found, key=lambda each: (depths[each.rows].min(), each.action))
 
 
@@ -189,6 +191,17 @@ def _by_value(evidence: RuleEvidence, roles: Roles, finding: Finding) -> Iterato
             yield from _by_value(evidence, roles, replace(finding, rows=rows, proof=part))
         return
     yield finding
+
+
+def _by_tool(evidence: RuleEvidence, roles: Roles, finding: Finding) -> Iterator[Finding]:
+    """Learn a rule for each of the world's own tools, if it always takes one but not the same."""
+    owners = np.array([OWN]) if evidence.owners is None else evidence.owners[finding.rows]
+    if OWN in (tools := np.unique(owners)) or len(tools) == 1:
+        yield finding
+        return
+    for tool in tools:
+        rows = finding.rows[owners == tool]
+        yield from _learn(evidence, roles, finding.object, finding.change, rows, finding.can_change)
 
 
 def _alternatives(evidence: RuleEvidence, roles: Roles, record: Tries) -> list[Ints]:

@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import networkx
 import numpy as np
@@ -26,6 +27,18 @@ def log_of(tries):
 
 def door_rules(tries):
     return [rule for rule in read_rules(log_of(tries)).rules if rule.object == "door"]
+
+
+def test_one_action_that_takes_another_tool_at_each_place_has_a_rule_for_each():
+    places = ["0,0", "1,0", "2,0"]
+    moves = [[(s + 1) % 3 + s // 3 * 3, s + 3 if s in (1, 2) else s] for s in range(6)]
+    objects = {"agent": places * 2, "log": ["whole"] * 3 + ["split"] * 3}
+    graph = StateGraph.from_arrays(moves, objects, starts=[0], actions=["walk", "use"])
+    owners = graph.pair_tools.copy()
+    owners[[1, 4], 1], owners[[2, 5], 1] = 0, 1
+    rules = read_rules(replace(graph, tools=("mill", "wedge"), pair_tools=owners)).rules
+    found = {rule.tools: ([*map(str, rule.requires)], rule.chance) for rule in rules}
+    assert found == {("mill",): (["agent=1,0"], 1), ("wedge",): (["agent=2,0"], 1)}
 
 
 EVERY_STATE = list(itertools.product(itertools.product((0, 1), repeat=len(THINGS)), range(4)))

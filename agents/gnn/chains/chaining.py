@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from toolscape.empowerment.rules.book import DOWN, MOVED, UP, Fact, Route, Rule,
 from toolscape.empowerment.rules.results import ROUTES
 
 Values = Mapping[str, str]
+Wanted = tuple[Fact, ...]
+"""The facts that a step is a means to, the nearest last."""
 _MOST_TRIES = 20_000
 _MOST_DEPTH = 100
 _PASSES = 3
@@ -28,10 +31,7 @@ class Attempt(NamedTuple):
 
     values: Values
     rules: tuple[Rule, ...] = ()
-
-    @property
-    def tries(self) -> float:
-        return sum(1 / rule.chance for rule in self.rules)
+    tries: float = 0
 
 
 class Chaining:
@@ -43,12 +43,12 @@ class Chaining:
         self._made = {(rule.object, rule.change) for rule in book.rules}
 
     def achieve(
-        self, facts: Sequence[Fact], so_far: Attempt, wanted: tuple[Fact, ...] = ()
+        self, facts: Sequence[Fact], so_far: Attempt, wanted: Wanted = (), bound: float = math.inf
     ) -> Attempt | None:
-        """Go on until all the facts hold. `wanted` are the facts that these are a means to."""
+        """Go on until all the facts hold, with fewer tries in all than `bound`."""
         for _ in range(_PASSES):
             for fact in facts:
-                if not (further := self._achieve_one(fact, so_far, wanted)):
+                if not (further := self._achieve_one(fact, so_far, wanted, bound)):
                     return None
                 so_far = further
             if all(f.holds(so_far.values[f.entity]) or self._is_a_walk(f) for f in facts):
@@ -56,12 +56,13 @@ class Chaining:
         return None
 
     def apply(
-        self, rule: Rule, so_far: Attempt, wanted: tuple[Fact, ...] = (), aim: Fact | None = None
+        self, rule: Rule, so_far: Attempt, wanted: Wanted = (), bound: float = math.inf
     ) -> Attempt | None:
         self._budget -= 1
-        if self._budget < 0 or len(wanted) > _MOST_DEPTH:
+        tries, aim = 1 / rule.chance, wanted[-1] if wanted else None
+        if self._budget < 0 or len(wanted) > _MOST_DEPTH or so_far.tries + tries >= bound:
             return None
-        if not (ready := self.achieve(rule.requires, so_far, wanted)):
+        if not (ready := self.achieve(rule.requires, so_far, wanted, bound - tries)):
             return None
         values = dict(ready.values)
         for fact in rule.requires:
@@ -69,15 +70,24 @@ class Chaining:
                 spent = fact.relation == ">=" and float(fact.values[0])
                 values[fact.entity] = _plus(values[fact.entity], -spent) if spent else ""
         values[rule.object] = _value_after(rule, ready.values[rule.object], aim)
-        return Attempt(values, (*ready.rules, rule))
+        return Attempt(values, (*ready.rules, rule), ready.tries + tries)
 
-    def _achieve_one(self, fact: Fact, so_far: Attempt, wanted: tuple[Fact, ...]) -> Attempt | None:
+    def _achieve_one(
+        self, fact: Fact, so_far: Attempt, wanted: Wanted, bound: float
+    ) -> Attempt | None:
+        seen = set[str]()
         while not (fact.holds(value := so_far.values[fact.entity]) or self._is_a_walk(fact)):
-            rules = [] if fact in wanted else [r for r in self._rules if _helps(r, value, fact)]
-            found = [way for r in rules if (way := self.apply(r, so_far, (*wanted, fact), fact))]
-            if not found:
+            if fact in wanted or value in seen:  # A rule's own needs may undo what it brings.
                 return None
-            so_far = min(found, key=lambda way: way.tries)
+            seen.add(value)
+            best = None
+            for rule in self._rules:
+                if _helps(rule, value, fact):
+                    to_beat = best.tries if best else bound
+                    best = self.apply(rule, so_far, (*wanted, fact), to_beat) or best
+            if not best:
+                return None
+            so_far = best
         return so_far
 
     def _is_a_walk(self, fact: Fact) -> bool:

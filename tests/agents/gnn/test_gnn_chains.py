@@ -11,6 +11,7 @@ import toolscape
 from toolscape import StateGraph
 from toolscape.agents.gnn import suites
 from toolscape.agents.gnn.chains import knowledge
+from toolscape.agents.gnn.chains.chaining import Attempt, Chaining
 from toolscape.agents.gnn.chains.knowledge import KnownChains
 from toolscape.agents.gnn.chains.network import ChainNetwork
 from toolscape.agents.gnn.chains.sight import sights_in
@@ -204,6 +205,18 @@ def test_in_an_explored_world_the_rules_stand_for_the_view():
     for state, message in [("wood=some", "is a number"), ("key=yes", "true"), ("ax=true", "axe")]:
         with pytest.raises(toolscape.ToolscapeError, match=message):
             toolscape.select("shop", "chest", by="gnn", state=state)
+
+
+def test_a_count_that_a_rule_cannot_bring_nearer_is_given_up_at_once():
+    def heat(change, *requires):
+        return Rule("heat", change, "use", requires, (), 1, 1)
+
+    rules = heat("up"), heat("down", Fact("heat", ">=", ("25",)))
+    book = RuleBook({"heat": "23"}, ("use",), ("heat",), (), (), rules, {}, (), 0, 2)
+    chaining, now = Chaining(book, ()), Attempt(book.start)
+    assert chaining.achieve([Fact("heat", "<=", ("8",))], now) is None
+    # Going round in circles would have spent all of its budget.
+    assert chaining.achieve([Fact("heat", ">=", ("30",))], now).tries == 7
 
 
 def test_a_door_that_no_rule_asks_for_is_taken_from_the_route():

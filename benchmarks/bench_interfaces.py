@@ -16,12 +16,13 @@ from pathlib import Path
 
 import toolscape
 from bare import BareLadybug, BareNeo4j
-from features import EPISODES, FEATURES, HORIZON, computing_floors, room
+from features import CURVE, EPISODES, FEATURES, HORIZON, WITHOUT_A_ROOM, computing_floors, room
 from servers import neo4j_server
 from timing import best_of
 from toolscape.agents.playing import open_tasks, play
 from toolscape.api.choosing import Chooser, load_policy
 from toolscape.api.querying import bind
+from toolscape.cli import main as cli
 from toolscape.cypher import library
 from toolscape.kg.ladybug.dialect import UserQuery
 from toolscape.kg.memory import tables as memory_tables
@@ -32,11 +33,13 @@ from toolscape.stored.opening import open_world
 
 SIDES = (7, 12)
 MOST = 2
+SERVER_COMMANDS = ("status", "stop", "start")
 FIRST_USE = {
     "numba": "numba.njit(cache=True)(lambda: 1)()",
     "pyarrow.compute": "pyarrow.array([])",
+    "vl_convert": f"vl_convert.vegalite_to_svg({CURVE})",
 }
-"""Much of these two loads only then."""
+"""Much of these loads only then."""
 COLUMNS = ("feature", "interface", "store", "states", "seconds", "floor", "ratio")
 
 
@@ -47,7 +50,7 @@ def command(words, **environment):
 
 def words_of(feature, world, store):
     words = feature.command.replace("WORLD", str(world)).replace("NAME", world.stem).split()
-    return [*words, "--store", store]
+    return words if feature.name == "gnn train" else [*words, "--store", store]
 
 
 @cache
@@ -131,13 +134,43 @@ def measure(kind, make_store, side, seed):
             for name, seconds, floor in named_queries(world, store, ours):
                 yield name, "Cypher", kind, len(states), seconds, floor
         floor = sum(floors[part] for part in feature.needs.split())
-        runs, words = 1 + feature.repeats, words_of(feature, worlds["shell"], stores["shell"])
-        seconds, _ = best_of(runs, lambda f=feature: f.call(world, store))
-        yield feature.name, "Python", kind, len(states), seconds, floor
-        tables = "pyarrow.compute " * bool(feature.libraries)
-        start = start_up(f"click numpy pyarrow {bare.libraries} {tables}{feature.libraries}")
-        seconds, _ = best_of(runs, lambda words=words: command(words))
-        yield feature.name, "shell", kind, len(states), seconds, floor and floor + start
+        for way, *times in call_and_command(feature, worlds, stores, floor, bare.libraries):
+            yield feature.name, way, kind, len(states), *times
+
+
+def call_and_command(feature, worlds, stores, floor, driver):
+    runs, words = 1 + feature.repeats, words_of(feature, worlds["shell"], stores["shell"])
+    called, _ = best_of(runs, lambda: feature.call(worlds["python"], stores["python"]))
+    yield "Python", called, floor
+    tables = "pyarrow.compute " * bool(feature.libraries)
+    start = start_up(f"click numpy pyarrow {driver} {tables}{feature.libraries}")
+    yield "shell", best_of(runs, lambda: command(words))[0], (floor or called) + start
+
+
+def without_a_room():
+    places = {way: Path(f"store-{way}") for way in ("shell", "python")}
+    for feature in WITHOUT_A_ROOM:
+        feature.call(None, "warm-store")
+        for way, *times in call_and_command(feature, places, places, 0, BareLadybug.libraries):
+            yield feature.name, way, "embedded", None, *times
+
+
+def server_commands():
+    """The server must be running. Its own start and stop are nearly all of their time."""
+    server = toolscape.LocalServer()
+    called = {name: best_of(1, getattr(server, name))[0] for name in SERVER_COMMANDS}
+    for name, seconds in called.items():
+        yield f"neo4j {name}", "Python", "neo4j", None, seconds, 0
+        floor = seconds + start_up("click psutil")
+        seconds, _ = best_of(1, lambda name=name: command(["neo4j", name]))
+        yield f"neo4j {name}", "shell", "neo4j", None, seconds, floor
+
+
+def check_every_command_is_timed():
+    timed = [f"{each.command} " for each in (*FEATURES, *WITHOUT_A_ROOM)] + ["neo4j "]
+    for name, found in cli.main.commands.items():
+        for words in [f"{name} {part} " for part in getattr(found, "commands", ())] or [f"{name} "]:
+            assert any(each.startswith(words) for each in timed), f"{words}is not timed"
 
 
 def first_runs(seed):
@@ -158,17 +191,20 @@ def main(parts, seed):
             found.append((*about, seconds, floor or None, seconds / floor if floor else None))
             print(*found[-1][:4], f"{seconds:.3g}", f"{floor:.3g}", sep="\t", file=sys.stderr)
 
+    check_every_command_is_timed()
     seconds, _ = best_of(5, lambda: command(["--help"]))
     keep([("--help", "shell", None, None, seconds, start_up("click"))])
     warm_up(seed)
     if "embedded" in parts:
         for side in SIDES:
             keep(measure("embedded", lambda world: f"store-{world.stem}", side, seed))
+        keep(without_a_room())
     if "neo4j" in parts:
         with neo4j_server() as uri:
             warm_up(seed, uri)
             for side in SIDES:
                 keep(measure("neo4j", lambda _: uri, side, seed))
+            keep(server_commands())
     if "first-run" in parts:
         keep(first_runs(seed))
     print(toolscape.Rows(COLUMNS, found).to_table())

@@ -16,6 +16,8 @@ from toolscape.kg.schema import FORMAT_VERSION, RULE_LINKS, RULE_NODES
 Answer = tuple[list[str], list[list[Any]]]
 
 _RETRIES = 4
+_LABEL = re.compile(r"LABEL\((\w+)\._ID,\[[\w,]*\]\)")
+"""Ladybug names such a column with a list of every table."""
 _BINDER = re.compile("Binder exception")
 _NO_RULES_YET = re.compile(
     f"Binder exception: Table ({'|'.join([*RULE_NODES, *RULE_LINKS])}) does not exist",
@@ -96,7 +98,7 @@ def _run(version: Version, text: str, parameters: Mapping[str, Any]) -> Answer:
     states: list[dict[str, Any]] = []
     rows = [plain([row[place] for place in kept], states) for row in result]
     landscapes.add_to_nodes(version.arrays, states)
-    return [names[place].replace("`", "") for place in kept], rows
+    return [_LABEL.sub(r"label(\1)", names[place].replace("`", "")) for place in kept], rows
 
 
 def _failed(error: Exception) -> ToolscapeError:

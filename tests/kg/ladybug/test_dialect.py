@@ -143,6 +143,11 @@ def test_brackets_too_deep_for_the_parser_are_refused(ask):
         ask(f"RETURN {'(' * 3000}1{')' * 3000}")
 
 
+def test_a_column_of_labels_is_named_as_it_was_asked_for(ask):
+    found = ask("MATCH (:World)-[r]->(n) RETURN label(r), label(n) LIMIT 1")
+    assert found.columns == ["label(r)", "label(n)"]
+
+
 def test_words_in_text_and_names_are_not_refused(ask):
     text = "WITH 'COPY x TO y; LOAD FROM z' AS recall MATCH (w:World) RETURN count(*) AS `CALL f(;`"
     assert values(ask(text)) == [3]

@@ -5,14 +5,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import gymnasium
-
 from toolscape.empowerment.common.arrays import as_list, plain
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import StateGraph
 from toolscape.graph_builder.common import wrappers
 from toolscape.graph_builder.common.options import call_with_options, parameters_of
 from toolscape.graph_builder.common.scope import Scope
+from toolscape.graph_builder.common.wrappers import Env
 from toolscape.graph_builder.explorer.building import build_from_engine
 from toolscape.graph_builder.explorer.engine import Engine
 from toolscape.graph_builder.gym.engine import build_custom
@@ -26,8 +25,6 @@ from toolscape.graph_builder.registry import (
     Function,
     load_plugins,
 )
-
-Env = gymnasium.Env[Any, Any]
 
 
 def from_env(env: Env, scope: Scope, options: Mapping[str, Any], seed: int) -> StateGraph:

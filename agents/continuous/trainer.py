@@ -29,7 +29,7 @@ from toolscape.agents.training.trainer import (
     share_out,
     to_npz,
 )
-from toolscape.graph_builder.continuous.env import Env
+from toolscape.graph_builder.common.wrappers import Env
 
 _REPLAY = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 

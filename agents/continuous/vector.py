@@ -13,8 +13,8 @@ from toolscape.agents.rewards.base import Bonus, Transitions, pay, to_unit
 from toolscape.agents.training.episodes import WINDOWS, EpisodeLog
 from toolscape.agents.training.sb3 import ArrayVecEnv
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.graph_builder.common.wrappers import layers_of
-from toolscape.graph_builder.continuous.env import ContinuousEnv, Env, Plays
+from toolscape.graph_builder.common.wrappers import Env, layers_of
+from toolscape.graph_builder.continuous.env import ContinuousEnv, Plays
 
 LONGEST_EPISODE = 1000
 """Where the environment has no time limit."""

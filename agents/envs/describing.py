@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from toolscape.agents.envs.locating import Env, Namer
+from toolscape.agents.envs.locating import Namer
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.graph_builder.common.spaces import is_discrete
-from toolscape.graph_builder.common.wrappers import Describe, has_own_graph, kinds_of
+from toolscape.graph_builder.common.wrappers import Describe, Env, has_own_graph, kinds_of
 
 Entities = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from toolscape.agents.envs.locating import Env, Namer, StateIndex, follow
+from toolscape.agents.envs.locating import Namer, StateIndex, follow
 from toolscape.agents.envs.task import Task
 from toolscape.agents.envs.vector import GraphVectorEnv
 from toolscape.empowerment.common.arrays import Bools, Ints
@@ -16,7 +16,7 @@ from toolscape.empowerment.common.extras import require
 from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
 from toolscape.graph_builder.built_in import BUILT_IN
 from toolscape.graph_builder.common.spaces import list_actions
-from toolscape.graph_builder.common.wrappers import Describe, is_minigrid
+from toolscape.graph_builder.common.wrappers import Describe, Env, is_minigrid
 from toolscape.graph_builder.gym.ids import from_id
 from toolscape.graph_builder.registry import GYM
 from toolscape.graph_builder.sources import BUILT_IN_PREFIX

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
-
 from toolscape.empowerment.graph import StateGraph
 from toolscape.graph_builder.common.entities import entity_values, observation_entities, state_name
 from toolscape.graph_builder.common.outcomes import ENDED_SUFFIX
-from toolscape.graph_builder.common.wrappers import Describe, Describer, has_own_graph, has_table
-
-Env = gymnasium.Env[Any, Any]
+from toolscape.graph_builder.common.wrappers import (
+    Describe,
+    Describer,
+    Env,
+    has_own_graph,
+    has_table,
+)
 
 
 class Namer:

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 
 from toolscape.empowerment.errors import ToolscapeError
-from toolscape.graph_builder.continuous.env import ContinuousEnv, Env
+from toolscape.graph_builder.common.wrappers import Env
+from toolscape.graph_builder.continuous.env import ContinuousEnv
 
 
 def read_objects(env: Env, objects: Sequence[str]) -> tuple[list[str], tuple[int, ...]]:

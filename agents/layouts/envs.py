@@ -9,10 +9,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from toolscape.agents.envs.locating import Env
 from toolscape.agents.envs.vector import Policy, Rollout, Steps
 from toolscape.empowerment.common.arrays import Floats, Ints
 from toolscape.empowerment.errors import ToolscapeError
+from toolscape.graph_builder.common.wrappers import Env
 
 _HELD_OUT_ONE_IN, _MOST_DRAWS = 5, 1000
 _CELL = (11, 6, 3)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from toolscape.agents.envs.locating import Env
 from toolscape.agents.layouts.envs import OwnView, Split, Views
 from toolscape.agents.ppo.learner import Learner
 from toolscape.agents.rewards.base import NoReward
@@ -27,6 +26,7 @@ from toolscape.agents.training.trainer import (
     share_out,
     to_npz,
 )
+from toolscape.graph_builder.common.wrappers import Env
 
 MEANS = {"success_rate": "success", "mean_return": "extrinsic", "mean_length": "length"}
 

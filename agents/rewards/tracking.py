@@ -12,13 +12,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from toolscape.agents.envs.locating import Env, Namer, StateIndex, follow
+from toolscape.agents.envs.locating import Namer, StateIndex, follow
 from toolscape.agents.rewards.course import JUMP, Course
 from toolscape.empowerment.common.arrays import Floats
 from toolscape.empowerment.graph import StateGraph
 from toolscape.graph_builder.common.entities import state_name
 from toolscape.graph_builder.common.spaces import action_key, list_actions
-from toolscape.graph_builder.common.wrappers import Describe, Owner
+from toolscape.graph_builder.common.wrappers import Describe, Env, Owner
 from toolscape.graph_builder.gym.experience import Experience
 from toolscape.graph_builder.sources import build_graph
 

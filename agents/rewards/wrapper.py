@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 
 from toolscape.agents.envs.describing import entity_reader
-from toolscape.agents.envs.locating import Env, Namer
+from toolscape.agents.envs.locating import Namer
 from toolscape.agents.rewards import tracking
 from toolscape.agents.rewards.base import (
     Context,
@@ -33,7 +33,13 @@ from toolscape.empowerment.common.arrays import Floats, as_list
 from toolscape.empowerment.errors import EstimateWarning, ToolscapeError
 from toolscape.empowerment.graph import BODY, StateGraph
 from toolscape.empowerment.inputs.tools import ALL
-from toolscape.graph_builder.common.wrappers import AutoresetWatch, Describe, Owner, is_minigrid
+from toolscape.graph_builder.common.wrappers import (
+    AutoresetWatch,
+    Describe,
+    Env,
+    Owner,
+    is_minigrid,
+)
 from toolscape.graph_builder.sources import build_graph, has_continuous_actions
 
 if TYPE_CHECKING:

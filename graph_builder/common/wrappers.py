@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 
+Env = gymnasium.Env[Any, Any]
 Describe = Callable[[Any], Mapping[str, Any]]
 Owner = Callable[[Mapping[str, Any], Any], str | None]
 
@@ -20,7 +21,7 @@ _PASSIVE = {
 }
 
 
-def layers_of(env: gymnasium.Env[Any, Any]) -> list[Any]:
+def layers_of(env: Env) -> list[Any]:
     """Return the wrappers from the outside in, and last the environment itself."""
     return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
@@ -97,7 +98,7 @@ def episode_meta(layers: Sequence[Any]) -> dict[str, Any]:
     return meta
 
 
-def is_minigrid(env: gymnasium.Env[Any, Any]) -> bool:
+def is_minigrid(env: Env) -> bool:
     return "MiniGridEnv" in kinds_of(env.unwrapped)
 
 
@@ -108,7 +109,7 @@ class AutoresetWatch:
     observation of a new episode, so it is no transition.
     """
 
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+    def __init__(self, env: Env) -> None:
         self._layers = [layer for layer in layers_of(env) if "Autoreset" in kinds_of(layer)]
 
     def is_due(self) -> bool:
@@ -118,7 +119,7 @@ class AutoresetWatch:
 class Describer:
     """Calls a user's `describe` on an environment or, once that lacks an attribute, on its core."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any], describe: Describe) -> None:
+    def __init__(self, env: Env, describe: Describe) -> None:
         self._subject, self._describe = env, describe
 
     def __call__(self) -> Mapping[str, Any]:

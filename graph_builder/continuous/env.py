@@ -14,9 +14,9 @@ from gymnasium import spaces
 from toolscape.empowerment.common.arrays import Floats
 from toolscape.empowerment.errors import LimitError, ToolscapeError
 from toolscape.graph_builder.common.spaces import is_discrete
+from toolscape.graph_builder.common.wrappers import Env
 from toolscape.graph_builder.continuous.worlds import EPISODE_STEPS, ContinuousWorld, load_world
 
-Env = gymnasium.Env[Any, Any]
 MAX_OBSERVATION = 512
 _START_SPREAD = 0.1
 _RIM = 2.0

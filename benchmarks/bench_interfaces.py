@@ -8,6 +8,7 @@ same work needs and, for a command, starting Python and loading the libraries.
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,10 @@ from toolscape.api.choosing import Chooser, load_policy
 from toolscape.api.querying import bind
 from toolscape.cli import main as cli
 from toolscape.cypher import library
+from toolscape.kg.ladybug import landscapes
+from toolscape.kg.ladybug.connection import connect
 from toolscape.kg.ladybug.dialect import UserQuery
+from toolscape.kg.ladybug.folder import FILE, StoreFolder
 from toolscape.kg.memory import tables as memory_tables
 from toolscape.kg.memory.long_term import Memory
 from toolscape.kg.memory.packing import pack
@@ -114,6 +118,19 @@ def named_queries(world, store, bare):
         yield name, ours, best_of(3, lambda t=text, v=values: bare.ask(t, v))[0]
 
 
+def with_landscape_columns(store):
+    """Return a bare copy of an embedded store, with the landscapes that it keeps in files."""
+    copy = shutil.copyfile(Path(store, FILE), f"{store}.lbug")
+    with (
+        contextlib.closing(StoreFolder(Path(store))) as folder,
+        folder.reading() as version,
+        connect(Path(copy), write=True) as draft,
+    ):
+        landscapes.move_to_columns(draft, landscapes.find(version.arrays, None))
+        draft.execute("CHECKPOINT")
+    return BareLadybug(copy)
+
+
 def measure(kind, make_store, side, seed):
     """Yield a row for each feature and interface. Each interface has its own world and store."""
     worlds = {
@@ -130,7 +147,7 @@ def measure(kind, make_store, side, seed):
     world, store = worlds["python"], stores["python"]
     for feature in FEATURES:
         if feature.name == "delete":
-            ours = BareLadybug(Path(store, "graph.lbug")) if is_embedded else bare
+            ours = with_landscape_columns(store) if is_embedded else bare
             for name, seconds, floor in named_queries(world, store, ours):
                 yield name, "Cypher", kind, len(states), seconds, floor
         floor = sum(floors[part] for part in feature.needs.split())

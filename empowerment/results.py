@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolscape.empowerment.common.arrays import Floats
 
@@ -104,3 +104,16 @@ def target_name(objects: Sequence[str], entities: Sequence[str] = ()) -> str:
     while name in entities:
         name = f"({name})"
     return name
+
+
+class GoalChoice(NamedTuple):
+    """Each tool of a chosen set has the score, steps and chance of the whole set."""
+
+    tool: str
+    score: float
+    steps: float | None
+    chance: float
+    chosen: bool
+    from_start: int | None
+    needed: bool
+    in_set: bool = False

@@ -20,15 +20,15 @@ from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import BODY
 from toolscape.empowerment.planning.goals import Goal
 from toolscape.empowerment.planning.planner import Planner, Plans
-from toolscape.empowerment.results import COUNTS, EXACT
-from toolscape.empowerment.tools.for_goal import GoalChoice, choose_for_goal
+from toolscape.empowerment.results import COUNTS, EXACT, GoalChoice
+from toolscape.empowerment.tools.for_goal import choose_for_goal
 from toolscape.graph_builder.common.scope import MAX_STATES
 from toolscape.graph_builder.common.state_names import read_values
 from toolscape.kg.neighbourhood import Region
 from toolscape.kg.store import Location
 from toolscape.output.files import FilePath
 from toolscape.output.rows import Rows
-from toolscape.stored.analysis import read_target
+from toolscape.stored.analysing import read_goal
 from toolscape.stored.explored import answers as from_rules
 from toolscape.stored.explored.deciding import past_enumeration
 from toolscape.stored.explored.exploration import Budget
@@ -134,19 +134,6 @@ def _loaded(path: Path | None, version: int) -> ToolPolicy:
     from toolscape.agents.gnn.policy import ToolPolicy
 
     return ToolPolicy.load(path)
-
-
-def read_goal(opened: OpenWorld, goal: Texts, objects: Texts = None) -> Goal:
-    """Without a goal, it is that `objects` change, or else the world's task."""
-    about, texts = opened.stored.about, as_list(goal)
-    target = read_target(objects, list(about["entities"]))
-    task = about["meta"].get("task", {})
-    found = Goal.read(texts or target, about["values"], task, about["objects"])
-    if others := set(target) - set(found.objects):
-        raise ToolscapeError(f"The goal ({found}) is not about {min(others)}. Leave out --object.")
-    if not texts:
-        log.info("The goal: %s. Choose another with --goal.", found)
-    return found
 
 
 class Chooser:

@@ -7,7 +7,6 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from toolscape.api.arguments import public, world_options
-from toolscape.api.choosing import choose, read_goal
 from toolscape.empowerment.analysis.registry import REGISTERED
 from toolscape.empowerment.errors import ToolscapeError, unknown_name
 from toolscape.empowerment.graph import BODY
@@ -20,7 +19,7 @@ from toolscape.graph_builder.common.scope import MAX_STATES
 from toolscape.kg.store import Location
 from toolscape.output.files import FilePath
 from toolscape.output.rows import Rows
-from toolscape.stored.analysing import one_target, open_analysis, open_either, targets_of
+from toolscape.stored.analysing import one_target, open_analysis, open_either, read_goal, targets_of
 from toolscape.stored.analysis import NOISE_LEVELS
 from toolscape.stored.arguments import read_horizon, read_names, read_noise, read_seeds, warn_unused
 from toolscape.stored.explored import answers as from_rules
@@ -149,6 +148,8 @@ def select(
     if by in FOR_GOALS:
         if where:
             raise ToolscapeError(f"--by {by} chooses from one --state, so leave out --where.")
+        from toolscape.api.choosing import choose  # It loads numba, which stored answers need not.
+
         return choose(world, by, goal, objects, state, policy, settings, (steps, seconds))
     depth, budget = None if by == "latency" else horizon or None, (steps, seconds)
     with open_either(

@@ -18,11 +18,10 @@ from toolscape.agents.gnn.chains.scene import (
 from toolscape.agents.gnn.scene import LATENCY_UNIT, LOST, READING, SceneGraph, has_control
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.graph import BODY
-from toolscape.empowerment.results import EXACT
+from toolscape.empowerment.results import EXACT, GoalChoice
 from toolscape.empowerment.rules.book import Route, RuleBook
 from toolscape.empowerment.rules.goals import choices_for, holds
 from toolscape.empowerment.rules.results import ROUTES
-from toolscape.empowerment.tools.for_goal import GoalChoice
 from toolscape.stored.opening import log
 
 if TYPE_CHECKING:

@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from toolscape.empowerment.analysis.measure import Target
+from toolscape.empowerment.common.arrays import as_list
 from toolscape.empowerment.errors import ToolscapeError
+from toolscape.empowerment.planning.goals import Goal
 from toolscape.stored.analysis import Analysis, check_names, read_target
 from toolscape.stored.explored.deciding import insist_on_graph, past_enumeration
 from toolscape.stored.explored.exploration import Budget, Exploration
-from toolscape.stored.opening import WorldOptions, log, open_to_measure
+from toolscape.stored.opening import OpenWorld, WorldOptions, log, open_to_measure
 
 if TYPE_CHECKING:
     from toolscape.graph_builder.sources import World
@@ -85,3 +87,18 @@ def one_target(analysis: Analysis, objects: str | Sequence[str]) -> Target:
         names = ", ".join(map(analysis.name, targets))
         raise ToolscapeError(f"Say which object with --object. This world has: {names}.")
     return targets[0]
+
+
+def read_goal(
+    opened: OpenWorld, goal: str | Sequence[str] | None, objects: str | Sequence[str] | None = None
+) -> Goal:
+    """Without a goal, it is that `objects` change, or else the world's task."""
+    about, texts = opened.stored.about, as_list(goal)
+    target = read_target(objects, list(about["entities"]))
+    task = about["meta"].get("task", {})
+    found = Goal.read(texts or target, about["values"], task, about["objects"])
+    if others := set(target) - set(found.objects):
+        raise ToolscapeError(f"The goal ({found}) is not about {min(others)}. Leave out --object.")
+    if not texts:
+        log.info("The goal: %s. Choose another with --goal.", found)
+    return found

@@ -36,6 +36,18 @@ class Fact(NamedTuple):
 
 
 WIN = Fact(EPISODE, "=", (WON,))
+_HAD = ("true", "True", "TRUE", "held")
+_OPEN = ("open", "opened", "unlocked")
+
+
+def is_had(fact: Fact) -> bool:
+    return fact.relation == ">=" or (len(fact.values) == 1 and fact.values[0] in _HAD)
+
+
+def says_open(fact: Fact) -> bool:
+    """As `door=open` and `door_open=true` do."""
+    word = fact.entity.rpartition("_")[2] if is_had(fact) else fact.values[0]
+    return word in _OPEN
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,9 @@ from typing import Literal, cast
 
 from toolscape.empowerment.errors import ToolscapeError, known_name
 from toolscape.empowerment.graph import BODY
-from toolscape.empowerment.rules.book import Fact, Route, RuleBook
-from toolscape.empowerment.rules.induction import is_had
+from toolscape.empowerment.results import GoalChoice
+from toolscape.empowerment.rules.book import Fact, Route, RuleBook, is_had, says_open
 from toolscape.empowerment.rules.results import making_rules
-from toolscape.empowerment.rules.tools import says_open
-from toolscape.empowerment.tools.for_goal import GoalChoice
 
 _FACT = re.compile(r"(.*?)\s*(>=|<=|!=|=)\s*(.*)")
 

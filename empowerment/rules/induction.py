@@ -10,7 +10,7 @@ import numpy as np
 
 from toolscape.empowerment.common.arrays import Bools, Ints
 from toolscape.empowerment.graph import OWN
-from toolscape.empowerment.rules.book import DOWN, EPISODE, MOVED, OVER, UP, WON, Fact
+from toolscape.empowerment.rules.book import DOWN, EPISODE, MOVED, OVER, UP, WON, Fact, is_had
 from toolscape.empowerment.rules.conditions import (
     FEW_VALUES,
     ODDS_UNDER_CHANCE,
@@ -29,7 +29,6 @@ _SURE = 0.9
 _ALWAYS = 3
 _TELLING = 2
 """The successes to expect of a pair before their absence counts."""
-_HAD = ("true", "True", "TRUE", "held")
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,10 +261,6 @@ def _gates(evidence: RuleEvidence, roles: Roles) -> Iterator[Finding]:
             has = [f for f in each.requires if f.entity not in roles.passing and is_had(f)]
             if has and each.chance >= _SURE:
                 yield each
-
-
-def is_had(fact: Fact) -> bool:
-    return fact.relation == ">=" or (len(fact.values) == 1 and fact.values[0] in _HAD)
 
 
 def costs(evidence: RuleEvidence, finding: Finding) -> list[Fact]:

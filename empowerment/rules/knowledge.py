@@ -22,8 +22,9 @@ from toolscape.empowerment.rules.induction import (
     used_up,
 )
 from toolscape.empowerment.rules.roles import find_roles
+from toolscape.empowerment.rules.tool_sets import minimal_sets
 from toolscape.empowerment.rules.tools import infer_tools
-from toolscape.empowerment.rules.ways import Ways, minimal_sets
+from toolscape.empowerment.rules.ways import Ways
 
 SAMPLES = 24
 """Tries with fresh chance that are enough to go by."""

@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from toolscape.empowerment.rules.book import DOWN, EPISODE, Fact
+from toolscape.empowerment.rules.book import DOWN, EPISODE, Fact, is_had, says_open
 from toolscape.empowerment.rules.conditions import Condition
 from toolscape.empowerment.rules.evidence import ABSENT, RuleEvidence
-from toolscape.empowerment.rules.induction import Finding, is_had, used_up
+from toolscape.empowerment.rules.induction import Finding, used_up
 from toolscape.empowerment.rules.roles import Roles
-
-_OPEN = ("open", "opened", "unlocked")
 
 
 def infer_tools(
@@ -50,12 +48,6 @@ def infer_tools(
     used = {fact for fact in used if not _is_work_done(evidence, roles, facts, fact)}
     names = _names(evidence, used)
     return {each: {names[f]: f for f in some if f in used} for each, some in facts.items()}
-
-
-def says_open(fact: Fact) -> bool:
-    """As `door=open` and `door_open=true` do."""
-    word = fact.entity.rpartition("_")[2] if is_had(fact) else fact.values[0]
-    return word in _OPEN
 
 
 def _is_tally(evidence: RuleEvidence, rule: Finding, fact: Fact) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,21 +10,9 @@ from toolscape.empowerment.common.arrays import Bools
 from toolscape.empowerment.graph import BODY, Entity, StateGraph
 from toolscape.empowerment.planning.goals import Goal, winning_outcomes
 from toolscape.empowerment.planning.planner import FAILURE, Plans, is_needed, is_sure
+from toolscape.empowerment.results import GoalChoice
 from toolscape.empowerment.tools.chains import ChainStart
 from toolscape.empowerment.traversal.backward import Predecessors
-
-
-class GoalChoice(NamedTuple):
-    """Each tool of a chosen set has the score, steps and chance of the whole set."""
-
-    tool: str
-    score: float
-    steps: float | None
-    chance: float
-    chosen: bool
-    from_start: int | None
-    needed: bool
-    in_set: bool = False
 
 
 def choose_for_goal(graph: StateGraph, goal: Goal, state: int, plans: Plans) -> list[GoalChoice]:

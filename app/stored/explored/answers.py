@@ -12,7 +12,7 @@ from toolscape.empowerment.results import FROM_START, Result
 from toolscape.empowerment.rules import goals
 from toolscape.empowerment.rules.book import EPISODE, WIN, Fact, Route, RuleBook
 from toolscape.empowerment.rules.results import ROUTES, results_of
-from toolscape.empowerment.rules.ways import minimal_sets
+from toolscape.empowerment.rules.tool_sets import minimal_sets
 from toolscape.empowerment.tools.selection import rank
 from toolscape.graph_builder.common.entities import state_name
 from toolscape.output.explored import PlayedPlan

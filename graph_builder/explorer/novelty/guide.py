@@ -5,9 +5,9 @@ from collections import deque
 import numpy as np
 
 from toolscape.empowerment.common.arrays import Bools, Floats
-from toolscape.empowerment.rules.book import DOWN, EPISODE, MOVED
+from toolscape.empowerment.rules.book import DOWN, EPISODE, MOVED, is_had
 from toolscape.empowerment.rules.evidence import ABSENT, is_cell
-from toolscape.empowerment.rules.induction import is_had, used_up
+from toolscape.empowerment.rules.induction import used_up
 from toolscape.empowerment.rules.knowledge import Knowledge
 from toolscape.graph_builder.explorer.novelty.archive import Archive
 from toolscape.graph_builder.explorer.novelty.excursions import Habits

@@ -19,7 +19,7 @@ from toolscape.empowerment.common.threads import THREADS
 from toolscape.empowerment.errors import check_count, known_name
 from toolscape.empowerment.rules.book import Fact, Route, RuleBook
 from toolscape.empowerment.rules.knowledge import Knowledge
-from toolscape.empowerment.rules.ways import minimal_sets
+from toolscape.empowerment.rules.tool_sets import minimal_sets
 from toolscape.graph_builder.explorer.novelty.experiments import Experiments
 from toolscape.graph_builder.explorer.novelty.guide import Guide
 from toolscape.graph_builder.explorer.novelty.routes import Routes

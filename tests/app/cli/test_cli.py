@@ -134,6 +134,20 @@ assert toolscape.analyze("klyubin-maze", 1)
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
+def test_stored_answers_load_no_kernels():
+    commands = [f"{name} picker-near --horizon 3" for name in ("analyze", "select", "characterize")]
+    for command in commands:
+        run(command)
+    script = f"""
+import sys
+from toolscape.cli.main import main
+for command in {commands}:
+    main(command.split(), standalone_mode=False)
+assert not {{"numba", "scipy"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_minihack_suggests_the_three_actions_that_a_tool_takes(tmp_path):
     assert rows("discover minihack/axe-tree") == [
         {"tool": "axe", "object": "tree", "horizon": 3, "basis": "declared"}

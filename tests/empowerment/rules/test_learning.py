@@ -9,7 +9,8 @@ from toolscape import StateGraph
 from toolscape.empowerment.errors import ToolscapeError
 from toolscape.empowerment.rules.book import Fact
 from toolscape.empowerment.rules.knowledge import read_rules
-from toolscape.empowerment.rules.ways import FAR, Ways, minimal_sets
+from toolscape.empowerment.rules.tool_sets import minimal_sets
+from toolscape.empowerment.rules.ways import FAR, Ways
 
 THINGS = ("axe", "hat", "saw", "rope")
 

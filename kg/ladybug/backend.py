@@ -17,7 +17,7 @@ from toolscape.kg import schema
 from toolscape.kg.backend import Picked, Row
 from toolscape.kg.graph_tables import ARROW_TYPES
 from toolscape.kg.ladybug import queries, tables
-from toolscape.kg.ladybug.deletion import delete
+from toolscape.kg.ladybug.deletion import Deleter
 from toolscape.kg.ladybug.dialect import UserQuery
 from toolscape.kg.ladybug.folder import StoreFolder, Version
 from toolscape.kg.schema import StoredWorld, quoted
@@ -141,6 +141,7 @@ class EmbeddedBackend:
 class EmbeddedChange:
     def __init__(self, backend: EmbeddedBackend, draft: Version) -> None:
         self._backend, self._draft, self._connection = backend, draft, draft.connection
+        self._deleter = Deleter(draft.connection)
 
     def run(self, query: str, **parameters: Any) -> list[Row]:
         return self._backend.read(query, **parameters)
@@ -158,7 +159,7 @@ class EmbeddedChange:
             if all(map(len, values.values())):
                 test = " AND ".join(f"{{n}}.{quoted(name)} IN $of_{name}_" for name in values)
                 given = {f"of_{name}_": list(among) for name, among in values.items()}
-                delete(self._connection, label, test, given)
+                self._deleter.delete(label, test, given)
 
     def new_first_id(self) -> int:
         query = "MATCH (m:ToolscapeStore) SET m.blocks = m.blocks + 1 RETURN m.blocks AS blocks"
@@ -168,7 +169,7 @@ class EmbeddedChange:
         self, old: StoredWorld | None, states: pa.Table | None, transitions: pa.Table | None
     ) -> None:
         if old is not None:
-            delete(self._connection, "State", _within(old, "{n}"))
+            self._deleter.delete("State", _within(old, "{n}"))
             self._draft.arrays.forget(old.first_id)
         if states is not None and transitions is not None:
             names = {arrow: name for name, arrow in ARROW_TYPES.items()}

@@ -7,6 +7,7 @@ copied to a new table and the old one is dropped.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 from toolscape.kg import schema
@@ -27,54 +28,56 @@ _ROWS_PER_CHUNK = 1024
 """Few, since the text or bytes of one chunk cannot pass 2 GiB."""
 
 
-def delete(
-    connection: Connection, label: str, test: str, parameters: Mapping[str, Any] | None = None
-) -> None:
-    """Delete the nodes that pass `test`, in which `{n}` stands for the node."""
-    match = f"MATCH (n:{label}) WHERE {test.format(n='n')}"
-    ((going,),) = connection.rows(f"{match} RETURN count(*)", parameters)
-    if not going:
-        return
-    ((rows, last),) = connection.rows(f"MATCH (n:{label}) RETURN count(*), max(offset(id(n)))")
-    kept = rows - going
-    if max(_DELETE_COST * going, last + 1 - kept) > kept + _FEW_ROWS:
-        links = connection.rows("CALL show_tables() WHERE type = 'REL' RETURN name")
-        joined = (_StoredTable(connection, name) for (name,) in links)
-        every = [
-            _StoredTable(connection, label),
-            *(table for table in joined if label in table.ends),
-        ]
-        if _can_be_made_again(connection, every):
-            _rewrite(connection, every, test, parameters or {})
+class Deleter:
+    """For one change, within which the tables that a relation joins stay the same."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._ends = cache(lambda link: _StoredTable(connection, link, "REL").ends)
+
+    def delete(self, label: str, test: str, parameters: Mapping[str, Any] | None = None) -> None:
+        """Delete the nodes that pass `test`, in which `{n}` stands for the node."""
+        connection, match = self._connection, f"MATCH (n:{label}) WHERE {test.format(n='n')}"
+        ((going,),) = connection.rows(f"{match} RETURN count(*)", parameters)
+        if not going:
             return
-    connection.execute(f"{match} DETACH DELETE n", parameters)
+        ((rows, last),) = connection.rows(f"MATCH (n:{label}) RETURN count(*), max(offset(id(n)))")
+        kept = rows - going
+        if max(_DELETE_COST * going, last + 1 - kept) > kept + _FEW_ROWS:
+            links = connection.rows("CALL show_tables() WHERE type = 'REL' RETURN name")
+            every = [
+                _StoredTable(connection, label, "NODE"),
+                *(_StoredTable(connection, n, "REL") for (n,) in links if label in self._ends(n)),
+            ]
+            if _can_be_made_again(connection, every):
+                _rewrite(connection, every, test, parameters or {})
+                return
+        connection.execute(f"{match} DETACH DELETE n", parameters)
 
 
-def is_worth_moving(connection: Connection) -> bool:
-    """Whether a checkpointed file is mostly free, and holds nothing that `move` would miss."""
+def worth_moving(connection: Connection) -> list[_StoredTable]:
+    """Return its tables if a checkpointed file is mostly free, and `move` would miss nothing."""
     ((pages,),) = connection.rows("CALL file_info() RETURN *")
     free = sum(n for (n,) in connection.rows("CALL fsm_info() RETURN num_pages"))
     if free <= max(_FEW_PAGES, _MOST_FREE_SHARE * pages):
-        return False
+        return []
     listed = (connection.rows(f"CALL show_{kind}() RETURN name") for kind in _CATALOGUE)
-    names = [name for rows in listed for (name,) in rows]
-    if not tables.OURS.issuperset(names):
-        return False
-    every = [_StoredTable(connection, name) for name in names]
+    if not tables.OURS.issuperset(name for rows in listed for (name,) in rows):
+        return []
+    found = connection.rows("CALL show_tables() RETURN name, type, id ORDER BY type, id")
+    every = [_StoredTable(connection, name, kind) for name, kind, _ in found]
     is_portable = all(table.types <= _PORTABLE for table in every)
-    return is_portable and _can_be_made_again(connection, every)
+    return every if is_portable and _can_be_made_again(connection, every) else []
 
 
-def move(source: Connection, target: Connection) -> None:
+def move(source: Connection, every: Sequence[_StoredTable], target: Connection) -> None:
     """Copy every table into an empty file, since Ladybug never shortens one."""
-    every = source.rows("CALL show_tables() RETURN type, name, id ORDER BY type, id")
-    target.execute("BEGIN TRANSACTION")
-    for _, name, _ in every:
-        target.execute((table := _StoredTable(source, name)).creation)
+    target.execute(";".join(["BEGIN TRANSACTION", *(table.creation for table in every)]))
+    for table in every:
         for match, returned, options in table.reads(lambda label: label, lambda *_: "true"):
             rows = source.execute(f"{match} RETURN {returned}").get_as_arrow(_ROWS_PER_CHUNK)
             if len(rows):
-                query = f"COPY {_name(name)} FROM $rows {options}"
+                query = f"COPY {_name(table.name)} FROM $rows {options}"
                 target.execute(query, {"rows": rows.combine_chunks()})
     target.execute("COMMIT; CHECKPOINT")
 
@@ -85,7 +88,8 @@ def _can_be_made_again(connection: Connection, every: Sequence[_StoredTable]) ->
     names = {table.name for table in every}
     indexed = connection.rows("CALL show_indexes() WHERE index_name <> '_PK' RETURN table_name")
     described = connection.rows("CALL show_tables() WHERE comment <> '' RETURN name")
-    ends = [_StoredTable(connection, end) for end in {e for t in every for e in t.ends} - names]
+    others = {end for table in every for end in table.ends} - names
+    ends = [_StoredTable(connection, end, "NODE") for end in others]
     is_serial = any("SERIAL" in table.types for table in [*every, *ends])
     return not is_serial and names.isdisjoint(name for (name,) in indexed + described)
 
@@ -102,11 +106,12 @@ def _rewrite(
     def run(query: str) -> Any:
         return connection.execute(query, {k: v for k, v in parameters.items() if f"${k}" in query})
 
+    creations = [table.creation for table in every]  # while they still have their names
     run("BEGIN TRANSACTION")
     for table in every:
         run(f"ALTER TABLE {_name(table.name)} RENAME TO {_name(_OLD + table.name)}")
-    for table in every:
-        run(table.creation)
+    for table, creation in zip(every, creations, strict=True):
+        run(creation)
         for match, returned, options in table.reads(lambda n: _OLD * (n in renamed) + n, kept):
             if run(f"{match} RETURN 1 LIMIT 1").has_next():
                 run(f"COPY {_name(table.name)} FROM ({match} RETURN {returned}) {options}")
@@ -116,16 +121,21 @@ def _rewrite(
 
 
 class _StoredTable:
-    def __init__(self, connection: Connection, name: str) -> None:
-        self.name = name
-        info = connection.execute(f"CALL table_info({_text(name)}) RETURN *")
-        self._columns: list[dict[str, Any]] = info.rows_as_dict().get_all()
-        self._keys = [column["name"] for column in self._columns if column.get("primary key")]
+    def __init__(self, connection: Connection, name: str, kind: str) -> None:
+        self._connection, self.name, self._kind = connection, name, kind
         ends = f"CALL show_connection({_text(name)}) RETURN *"
-        self._ends = [] if self._keys else connection.rows(ends)
+        self._ends = connection.rows(ends) if kind == "REL" else []
         """For each pair of tables that a relation joins: their names, and then their keys."""
         self.ends = {label for pair in self._ends for label in pair[:2]}
-        self.types = {column["type"] for column in self._columns}
+
+    @cached_property
+    def _columns(self) -> list[dict[str, Any]]:
+        info = self._connection.execute(f"CALL table_info({_text(self.name)}) RETURN *")
+        return list(info.rows_as_dict().get_all())
+
+    @property
+    def types(self) -> set[str]:
+        return {column["type"] for column in self._columns}
 
     @property
     def creation(self) -> str:
@@ -134,16 +144,17 @@ class _StoredTable:
             default = column["default expression"]
             declared = f"{_name(column['name'])} {column['type']}"
             parts.append(declared + f" DEFAULT {default}" * (default not in ("", "NULL")))
-        parts += [f"PRIMARY KEY ({_name(key)})" for key in self._keys]
-        kind = "NODE" if self._keys else "REL"
-        return f"CREATE {kind} TABLE {_name(self.name)}({', '.join(parts)})"
+        parts += [
+            f"PRIMARY KEY ({_name(c['name'])})" for c in self._columns if c.get("primary key")
+        ]
+        return f"CREATE {self._kind} TABLE {_name(self.name)}({', '.join(parts)})"
 
     def reads(
         self, stored_as: Callable[[str], str], kept: Callable[[str, str], str]
     ) -> Iterator[tuple[str, str, str]]:
         """Yield a MATCH and a RETURN for the rows that are kept, with COPY's options for them."""
         own = _name(stored_as(self.name))
-        if self._keys:
+        if self._kind == "NODE":
             yield f"MATCH (x:{own}) WHERE {kept(self.name, 'x')}", self._returned(), ""
         for source, target, source_key, target_key in self._ends:
             yield (

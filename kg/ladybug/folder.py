@@ -228,10 +228,10 @@ def _finish(version: Version, held: ExitStack, draft: Path) -> None:
         raise RuntimeError("It must keep its one ToolscapeStore node. Nothing was changed.")
     connection.execute("CHECKPOINT")
     smaller = draft.with_name("smaller.lbug")
-    if version.has_memory and deletion.is_worth_moving(connection):
+    if version.has_memory and (every := deletion.worth_moving(connection)):
         try:
             with connect(smaller, write=True) as empty:
-                deletion.move(connection, empty)
+                deletion.move(connection, every, empty)
         except (RuntimeError, MemoryError):  # no room for a third copy, and the draft is whole
             for path in draft.parent.glob(f"{smaller.name}*"):
                 path.unlink()

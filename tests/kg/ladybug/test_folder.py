@@ -94,11 +94,11 @@ def test_deleting_wins_the_space_back(tmp_path):
 
 
 def test_a_change_is_made_even_if_the_file_cannot_shrink(monkeypatch):
-    def fail(source, target):
+    def fail(source, every, target):
         target.execute("CREATE NODE TABLE Begun(id INT64 PRIMARY KEY)")
         raise RuntimeError("No space left on device")
 
-    monkeypatch.setattr(deletion, "is_worth_moving", lambda _: True)
+    monkeypatch.setattr(deletion, "worth_moving", lambda _: ["a table"])
     monkeypatch.setattr(deletion, "move", fail)
     toolscape.build(DOOR)
     assert toolscape.load_graph("door").n_states == 3

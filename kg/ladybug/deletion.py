@@ -73,10 +73,14 @@ def worth_moving(connection: Connection) -> list[_StoredTable]:
 def move(source: Connection, every: Sequence[_StoredTable], target: Connection) -> None:
     """Copy every table into an empty file, since Ladybug never shortens one."""
     target.execute(";".join(["BEGIN TRANSACTION", *(table.creation for table in every)]))
+    filled: set[str] = set()
     for table in every:
+        if table.ends and table.ends.isdisjoint(filled):  # the nodes come first
+            continue
         for match, returned, options in table.reads(lambda label: label, lambda *_: "true"):
             rows = source.execute(f"{match} RETURN {returned}").get_as_arrow(_ROWS_PER_CHUNK)
             if len(rows):
+                filled.add(table.name)
                 query = f"COPY {_name(table.name)} FROM $rows {options}"
                 target.execute(query, {"rows": rows.combine_chunks()})
     target.execute("COMMIT; CHECKPOINT")

@@ -18,7 +18,7 @@ from toolscape.agents.training.trainer import RunConfig
 from toolscape.graph_builder.continuous.env import ContinuousEnv, Plays
 from toolscape.graph_builder.continuous.worlds import EPISODE_STEPS
 
-SEEDS, BUDGET = range(3), 100_000
+SEEDS, BUDGET = range(10), 100_000
 
 DESIGNS = {
     "none": NoReward(),

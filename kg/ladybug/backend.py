@@ -155,11 +155,12 @@ class EmbeddedChange:
             self.run(f"LOAD FROM $rows CREATE (:{label} {{{properties}}})", rows=table)
 
     def delete_nodes(self, picked: Mapping[str, Picked]) -> None:
+        tests, given = {}, dict[str, Any]()
         for label, values in picked.items():
             if all(map(len, values.values())):
-                test = " AND ".join(f"{{n}}.{quoted(name)} IN $of_{name}_" for name in values)
-                given = {f"of_{name}_": list(among) for name, among in values.items()}
-                self._deleter.delete(label, test, given)
+                tests[label] = " AND ".join(f"{{n}}.{quoted(n)} IN ${label}_{n}_" for n in values)
+                given |= {f"{label}_{name}_": list(among) for name, among in values.items()}
+        self._deleter.delete(tests, given)
 
     def new_first_id(self) -> int:
         query = "MATCH (m:ToolscapeStore) SET m.blocks = m.blocks + 1 RETURN m.blocks AS blocks"
@@ -169,7 +170,7 @@ class EmbeddedChange:
         self, old: StoredWorld | None, states: pa.Table | None, transitions: pa.Table | None
     ) -> None:
         if old is not None:
-            self._deleter.delete("State", _within(old, "{n}"))
+            self._deleter.delete({"State": _within(old, "{n}")}, {})
             self._draft.arrays.forget(old.first_id)
         if states is not None and transitions is not None:
             names = {arrow: name for name, arrow in ARROW_TYPES.items()}

@@ -7,7 +7,7 @@ copied to a new table and the old one is dropped.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from toolscape.kg import schema
@@ -35,24 +35,41 @@ class Deleter:
         self._connection = connection
         self._ends = cache(lambda link: _StoredTable(connection, link, "REL").ends)
 
-    def delete(self, label: str, test: str, parameters: Mapping[str, Any] | None = None) -> None:
-        """Delete the nodes that pass `test`, in which `{n}` stands for the node."""
-        connection, match = self._connection, f"MATCH (n:{label}) WHERE {test.format(n='n')}"
-        ((going,),) = connection.rows(f"{match} RETURN count(*)", parameters)
-        if not going:
-            return
-        ((rows, last),) = connection.rows(f"MATCH (n:{label}) RETURN count(*), max(offset(id(n)))")
-        kept = rows - going
-        if max(_DELETE_COST * going, last + 1 - kept) > kept + _FEW_ROWS:
-            links = connection.rows("CALL show_tables() WHERE type = 'REL' RETURN name")
-            every = [
-                _StoredTable(connection, label, "NODE"),
-                *(_StoredTable(connection, n, "REL") for (n,) in links if label in self._ends(n)),
-            ]
-            if _can_be_made_again(connection, every):
-                _rewrite(connection, every, test, parameters or {})
-                return
-        connection.execute(f"{match} DETACH DELETE n", parameters)
+    def delete(self, tests: Mapping[str, str], parameters: Mapping[str, Any]) -> None:
+        """Delete each label's nodes that pass its test, in which `{n}` stands for the node.
+
+        Tables are written again together, so that a relation between two is written only once.
+        """
+        connection = self._connection
+        described = cache(partial(_StoredTable, connection))
+        rewritten, every, deletions = dict[str, str](), dict[_StoredTable, None](), []
+        for label, test in tests.items():
+            match = f"MATCH (n:{label}) WHERE {test.format(n='n')}"
+            ((going,),) = connection.rows(f"{match} RETURN count(*)", _used(match, parameters))
+            if going and _is_worth_rewriting(connection, label, going):
+                links = connection.rows("CALL show_tables() WHERE type = 'REL' RETURN name")
+                own = [described(label, "NODE")]
+                own += [described(name, "REL") for (name,) in links if label in self._ends(name)]
+                if _can_be_made_again(connection, own):
+                    rewritten[label] = test
+                    every |= dict.fromkeys(own)
+            if going and label not in rewritten:
+                deletions.append(f"{match} DETACH DELETE n")
+        if rewritten:
+            nodes_first = sorted(every, key=lambda table: table.name not in rewritten)
+            _rewrite(connection, nodes_first, rewritten, parameters)
+        for deletion in deletions:  # Last, when fewer relations are left to detach.
+            connection.execute(deletion, _used(deletion, parameters))
+
+
+def _is_worth_rewriting(connection: Connection, label: str, going: int) -> bool:
+    ((rows, last),) = connection.rows(f"MATCH (n:{label}) RETURN count(*), max(offset(id(n)))")
+    kept = rows - going
+    return bool(max(_DELETE_COST * going, last + 1 - kept) > kept + _FEW_ROWS)
+
+
+def _used(query: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in parameters.items() if f"${name}" in query}
 
 
 def worth_moving(connection: Connection) -> list[_StoredTable]:
@@ -99,16 +116,20 @@ def _can_be_made_again(connection: Connection, every: Sequence[_StoredTable]) ->
 
 
 def _rewrite(
-    connection: Connection, every: Sequence[_StoredTable], test: str, parameters: Mapping[str, Any]
+    connection: Connection,
+    every: Sequence[_StoredTable],
+    tests: Mapping[str, str],
+    parameters: Mapping[str, Any],
 ) -> None:
-    """Write a table and its relations again, without the nodes that pass `test`."""
-    label, renamed = every[0].name, {table.name for table in every}
+    """Write tables and their relations again, without the nodes that pass their table's test."""
+    renamed = {table.name for table in every}
 
     def kept(owner: str, variable: str) -> str:
-        return f"NOT coalesce({test.format(n=variable)}, false)" if owner == label else "true"
+        test = tests.get(owner)
+        return f"NOT coalesce({test.format(n=variable)}, false)" if test else "true"
 
     def run(query: str) -> Any:
-        return connection.execute(query, {k: v for k, v in parameters.items() if f"${k}" in query})
+        return connection.execute(query, _used(query, parameters))
 
     creations = [table.creation for table in every]  # while they still have their names
     run("BEGIN TRANSACTION")

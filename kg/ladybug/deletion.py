@@ -6,7 +6,7 @@ copied to a new table and the old one is dropped.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -42,22 +42,27 @@ class Deleter:
         """
         connection = self._connection
         described = cache(partial(_StoredTable, connection))
-        rewritten, every, deletions = dict[str, str](), dict[_StoredTable, None](), []
+
+        def with_links(labels: Collection[str]) -> list[_StoredTable]:
+            links = connection.rows("CALL show_tables() WHERE type = 'REL' RETURN name")
+            return [
+                *(described(label, "NODE") for label in labels),
+                *(described(n, "REL") for (n,) in links if not self._ends(n).isdisjoint(labels)),
+            ]
+
+        rewritten, deletions = {}, []
         for label, test in tests.items():
             match = f"MATCH (n:{label}) WHERE {test.format(n='n')}"
             ((going,),) = connection.rows(f"{match} RETURN count(*)", _used(match, parameters))
-            if going and _is_worth_rewriting(connection, label, going):
-                links = connection.rows("CALL show_tables() WHERE type = 'REL' RETURN name")
-                own = [described(label, "NODE")]
-                own += [described(name, "REL") for (name,) in links if label in self._ends(name)]
-                if _can_be_made_again(connection, own):
-                    rewritten[label] = test
-                    every |= dict.fromkeys(own)
-            if going and label not in rewritten:
+            if not going:
+                continue
+            is_worth_it = _is_worth_rewriting(connection, label, going)
+            if is_worth_it and _can_be_made_again(connection, with_links([label])):
+                rewritten[label] = test
+            else:
                 deletions.append(f"{match} DETACH DELETE n")
         if rewritten:
-            nodes_first = sorted(every, key=lambda table: table.name not in rewritten)
-            _rewrite(connection, nodes_first, rewritten, parameters)
+            _rewrite(connection, with_links(rewritten), rewritten, parameters)
         for deletion in deletions:  # Last, when fewer relations are left to detach.
             connection.execute(deletion, _used(deletion, parameters))
 
